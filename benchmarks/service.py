@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import secrets
 import socket
 import subprocess
@@ -17,9 +18,10 @@ import pandas as pd
 import psutil
 
 from benchmarks.data import simulated
-from benchmarks.timing import median_ms, sampling, seconds_of
+from benchmarks.timing import median_ms, sampling, seconds_of, shown
 from tests.harness import Api, Command, eventually, is_alive, serve
 from tests.service.cases import CLASSIFY, ENDLESS, QUICK, numbers, slow, small
+from tests.support import make_dataset
 from tightfold.formats.writers import json_chunks, tsv_chunks
 
 
@@ -64,25 +66,40 @@ def cancel(folder):
 
 
 def upload(folder):
-    dataset, path = simulated(60_000, 1_000), folder / "matrix.tsv"
-    with path.open("wb") as file:
-        file.writelines(tsv_chunks(dataset))
-    peer = min(seconds_of(lambda: pd.read_csv(path, sep="\t", index_col=0)) for _ in range(3))
-    print(f"60,000 x 1,000 TSV of {path.stat().st_size / 1e6:.0f} MB. pandas.read_csv: {peer:.2f} s")
-    with serve(folder, warm_up=True) as service:
-        (process,) = service.command.family("-m service")
-        curl = ["curl", "-sS", "--fail-with-body", "-F", f"matrix=@{path}", f"{service.url}/v1/datasets"]
+    """Each side three times in a row, after a pause in which a virtual machine takes back the memory that is free."""
+    rounded, rng, path = simulated(60_000, 1_000).values, np.random.default_rng(0), folder / "matrix.tsv"
+    kinds = {
+        "4 decimals": lambda: rounded,
+        "17 digits": lambda: rounded + rng.normal(0, 1e-4, rounded.shape),
+        "counts": lambda: rng.poisson(np.exp2(rounded)).astype(float),
+    }
+    for kind, values in kinds.items():
+        dataset = make_dataset(values())
+        with path.open("wb") as file:
+            file.writelines(tsv_chunks(dataset))
+            os.fsync(file.fileno())
+        print(f"60,000 x 1,000 TSV, {kind}, {path.stat().st_size / 1e6:.0f} MB")
+        with tempfile.TemporaryDirectory() as data, serve(data, warm_up=True) as service:
+            time.sleep(15)
+            times = [seconds_of(lambda: pd.read_csv(path, sep="\t", index_col=0)) for _ in range(3)]
+            print(f"  pandas.read_csv: {', '.join(map(shown, times))}")
+            time.sleep(15)
+            _upload_thrice(service, path, dataset)
+
+
+def _upload_thrice(service, path, dataset):
+    curl, times = ["curl", "-sS", "--fail-with-body", "-F", f"matrix=@{path}", f"{service.url}/v1/datasets"], []
+    with sampling(lambda: seconds_of(lambda: service.api.http.get("/healthz")), 0.05) as waits:
         for _ in range(3):
-            with sampling(lambda: seconds_of(lambda: service.api.http.get("/healthz")), 0.05) as waits:
-                start = time.perf_counter()
-                answer = json.loads(subprocess.run(curl, check=True, capture_output=True).stdout)
-                took = time.perf_counter() - start
+            start = time.perf_counter()
+            answer = json.loads(subprocess.run(curl, check=True, capture_output=True).stdout)
+            times.append(time.perf_counter() - start)
             assert answer["sha256"] == dataset.sha256
-            print(f"Uploaded, stored and durable in {took:.2f} s; the slowest /healthz took {1000 * max(waits):.0f} ms")
             service.api.http.delete(answer["links"]["self"])
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        peak = int(status.split("VmHWM:")[1].split()[0]) * 1024
-        print(f"The API's peak memory: {peak / 1e6:.0f} MB, {peak / dataset.values.nbytes:.2f}x the matrix")
+    (process,) = service.command.family("-m service")
+    peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    print(f"  Uploaded, stored and durable: {', '.join(map(shown, times))}")
+    print(f"  Slowest /healthz: {shown(max(waits))}; peak memory: {peak / dataset.values.nbytes:.2f}x the matrix")
 
 
 def scaling(folder):

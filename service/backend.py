@@ -34,7 +34,7 @@ class Backend:
         self.warm = False
         self._lock = threading.Lock()
         self._models: LRUCache[str, tuple[Model, int]] = LRUCache(2**28, lambda entry: max(entry[1], 2**21))
-        """At most 128 models, and 256 MiB of their JSON."""
+        """At most 128 models, and 256 MiB of them."""
 
     def warm_up(self) -> None:
         if self.settings.warm_up:
@@ -43,15 +43,17 @@ class Backend:
         gc.freeze()
         self.warm = True
 
-    def has_at_hand(self, record: Record) -> bool:
-        """Whether `model` will answer without Redis."""
-        return self.warm and record.id in self._models
+    def has_at_hand(self, record: Record, *, smaller_than: int) -> bool:
+        """Whether `model` will answer without Redis, and with a model of fewer bytes than this."""
+        with self._lock:
+            entry = self._models.get(record.id)
+        return self.warm and entry is not None and entry[1] < smaller_than
 
     def model(self, record: Record) -> Model:
         with self._lock:
             entry = self._models.get(record.id)
         if entry is None:
-            entry = Model.model_validate_json(models.document(self.store, record)), record.blob.size("model")
+            entry = models.load(self.store, record)
             if entry[1] <= self._models.maxsize:
                 with self._lock:
                     self._models[record.id] = entry

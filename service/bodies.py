@@ -1,5 +1,6 @@
 """Request bodies, read only after the caller is known, within limits, and parsed off the event loop."""
 
+import asyncio
 import contextlib
 import hashlib
 import tempfile
@@ -17,7 +18,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from service.problems import invalid
-from tightfold.errors import InvalidInputError, TooLargeError, listing
+from tightfold.errors import InvalidInputError, StalledError, TooLargeError, listing
 from tightfold.formats.json_form import check_nesting
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -32,7 +33,16 @@ async def _chunks(request: Request, limit: int, advice: str) -> AsyncIterator[by
     refusal = TooLargeError(f"The body has more than {limit:,} bytes, which is this service's limit. {advice}")
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
-    async for chunk in request.stream():
+    stream, patience = request.stream(), request.app.state.backend.settings.stall_seconds
+    while True:
+        try:
+            async with asyncio.timeout(patience):
+                if (chunk := await anext(stream, None)) is None:
+                    return
+        except TimeoutError:
+            raise StalledError(
+                f"No more of the body came for {patience:g} s. Nothing was kept; send it again."
+            ) from None
         if (limit := limit - len(chunk)) < 0:
             raise refusal
         yield chunk

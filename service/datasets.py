@@ -107,13 +107,13 @@ async def create_dataset(request: Request, backend: Back, creation: Creation) ->
 
     def from_files(form: bodies.Form) -> Record:
         fields = form.fields(DatasetFields)
-        return creation.once(
-            "dataset",
-            form.fingerprint,
-            lambda attempt: _store(
-                backend, attempt, fields, *read_files(form.matrix, form.samples, fields, backend.limits)
-            ),
-        )
+
+        def create(attempt: Attempt) -> Record:
+            dataset, reading = read_files(form.matrix, form.samples, fields, backend.limits)
+            form.matrix.unlink()  # a Redis on this machine can then have the memory that cached it
+            return _store(backend, attempt, fields, dataset, reading)
+
+        return creation.once("dataset", form.fingerprint, create)
 
     if not bodies.is_multipart(request):
         return _show(

@@ -111,7 +111,7 @@ def cancel_job(backend: Back, client: Client, job_id: str) -> Job:
 def get_result(backend: Back, client: Client, job_id: str) -> Response:
     """The result of a job that succeeded; for any other job, 409."""
     result = jobs.result(backend.store, records.get(backend.store, client, "job", job_id))
-    return Response(memoryview(result), media_type="application/json")
+    return Response(result, media_type="application/json")
 
 
 @router.delete("/{job_id}", status_code=204)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import orjson
 from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 
 from service import bodies, openapi
 from service.auth import Client
@@ -83,10 +84,10 @@ def get_model(backend: Back, client: Client, model_id: str) -> ModelInfo:
 
 
 @router.get("/{model_id}/export", responses={200: {"model": Model}})
-def export_model(backend: Back, client: Client, model_id: str) -> Response:
+def export_model(backend: Back, client: Client, model_id: str) -> StreamingResponse:
     """The whole model as JSON, for `POST /v1/models` on this or any later release."""
-    document = models.document(backend.store, records.get(backend.store, client, "model", model_id))
-    return Response(memoryview(document), media_type="application/json")
+    pieces = models.export(backend.store, records.get(backend.store, client, "model", model_id))
+    return StreamingResponse(pieces, media_type="application/json")
 
 
 @router.post(
@@ -122,7 +123,7 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
     def sent(_: Model) -> Dataset:
         return read_json(bodies.parse(MatrixBody, raw), backend.limits)[0]
 
-    is_small = len(raw) + record.blob.size("model") < _SMALL and backend.has_at_hand(record)
+    is_small = backend.has_at_hand(record, smaller_than=_SMALL - len(raw))
     return answer(sent) if is_small else await run_in_threadpool(answer, sent)
 
 

@@ -26,6 +26,7 @@ _PROBLEMS = {
         errors.UnauthorizedError("Send one of the service's API keys as `Authorization: Bearer KEY`."),
         errors.ForbiddenError("The Host or Origin header names another site."),
         errors.NotFoundError("There is no job 'job_1'. GET /v1/jobs lists yours."),
+        errors.StalledError("No more of the body came for 60 s. Nothing was kept; send it again."),
         errors.ConflictError("The job has no result: it is running. Wait with `Prefer: wait=60`."),
         errors.TooLargeError("The body has more than 8,388,608 bytes, which is this service's limit."),
         errors.InvalidInputError("`label` names 'grade', which is not an annotation. The dataset has 'class'."),
@@ -68,7 +69,7 @@ def _problems_of(path: str, method: str) -> list[str]:
     if not path.startswith("/v1"):
         return ["403", "503"]
     by_id = ["404", "409"] if "{" in path else ["409"]
-    creating = ["413", *(["429"] if path == "/v1/jobs" else []), "507"] if method == "post" else []
+    creating = ["408", "413", *(["429"] if path == "/v1/jobs" else []), "507"] if method == "post" else []
     return sorted(["401", "403", "422", "503", *by_id, *creating])
 
 

@@ -18,7 +18,12 @@ from tightfold.errors import InvalidInputError, StorageFullError, TightfoldError
 from tightfold.problem import TYPE_PREFIX, Problem
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "2"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "2"},
+}
 TAGS = ("type", "step", "name", "kind")
 """The fields that tell the members of a union apart."""
 

@@ -32,6 +32,10 @@ class TooLargeError(TightfoldError):
     code, title, status = "too-large", "Past a size limit", 413
 
 
+class StalledError(TightfoldError):
+    code, title, status = "stalled", "The request stopped arriving", 408
+
+
 class NotFoundError(TightfoldError):
     code, title, status = "not-found", "Not found", 404
 

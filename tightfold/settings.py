@@ -60,6 +60,7 @@ class Settings(BaseSettings):
     max_decompressed_bytes: ByteSize = ByteSize(6 * _GIB)
     max_json_bytes: ByteSize = ByteSize(_GIB // 8)
     max_model_bytes: ByteSize = ByteSize(_GIB)
+    stall_seconds: float = Field(default=60, gt=0)
     max_cells: int = Field(default=300_000_000, ge=1)
     storage_quota: ByteSize | None = None
     retention_days: float | None = Field(default=None, gt=0)

@@ -20,6 +20,7 @@ from tightfold.methods import parallel, progress
 from tightfold.methods.seeds import Seed
 from tightfold.problem import Problem
 from tightfold.store import blobs, broker, models, records
+from tightfold.store.blobs import Part
 from tightfold.store.connection import Store
 from tightfold.store.datasets import Shelf
 from tightfold.store.jobs import Job
@@ -113,7 +114,8 @@ class Runner:
     def _own(self, hold: Hold) -> None:
         started, job = time.monotonic(), Job.of(hold.record)
         result, context = self._compute(hold)
-        parts = {"result": result.__pydantic_serializer__.to_json(result), "samples": samples_part(context.dataset)}
+        document = result.__pydantic_serializer__.to_json(result)
+        parts = {"result": Part.of(document), "samples": Part.of(samples_part(context.dataset))}
         model = None
         if isinstance(context.model, Model):
             tags, attempt = Tags(reference=job.reference, metadata=job.metadata), Attempt(hold.record.fields["client"])

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -51,6 +52,7 @@ def settings(receiver):
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, settings):
     limits = {"max_queued_jobs": 2, "storage_quota": "2500KB", "max_upload_bytes": "1MB", "max_cells": 400_000}
+    limits["stall_seconds"] = 2
     with serve(tmp_path_factory.mktemp("production"), **settings, **limits) as running:
         yield running
 
@@ -118,7 +120,7 @@ def test_queued_jobs_are_capped_for_each_client(api, other):
 
 def test_uploads_past_a_limit_or_the_quota_are_refused(api):
     def post(n_genes):
-        values = np.random.default_rng(0).integers(0, 9, (30, n_genes))
+        values = np.random.default_rng(0).integers(0, 2**31, (30, n_genes))
         return api.http.post("/v1/datasets", content=b"".join(json_chunks(make_dataset(values))))
 
     assert api.http.post("/v1/datasets", files={"matrix": b"0" * 1_100_000}).status_code == 413
@@ -127,6 +129,19 @@ def test_uploads_past_a_limit_or_the_quota_are_refused(api):
     assert (first.status_code, second.status_code) == (201, 507)
     api.http.delete(first.json()["links"]["self"])
     assert api.http.delete(post(10_000).json()["links"]["self"]).status_code == 204
+
+
+def test_an_upload_that_stalls_is_answered_and_dropped(service):
+    url = httpx.URL(service.url)
+    with socket.create_connection((url.host, url.port), timeout=60) as caller:
+        caller.sendall(
+            f"POST /v1/datasets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['lims']}\r\nContent-Length: 999\r\n"
+            "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n".encode()
+        )
+        with caller.makefile("rb") as answer:
+            text = answer.read()
+    assert text.startswith(b"HTTP/1.1 408")
+    assert b"problem:stalled" in text
 
 
 def test_a_full_redis_refuses_uploads_while_running_jobs_finish(service, api):

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness import eventually
 from tests.service.cases import CLASSIFY, ENDLESS, QUICK, numbers, small
-from tests.support import analyse, make_dataset
+from tests.support import analyse, execute, make_dataset
 from tightfold.formats.writers import json_chunks
 from tightfold.store.blobs import CHUNK
 
@@ -64,6 +64,22 @@ def test_a_matrix_of_several_chunks_comes_back_exactly(api):
     for form in ("tsv", "gct"):
         again = api.created("/v1/datasets", files={"matrix": api.http.get(f"{path}/matrix?format={form}").content})
         assert again["sha256"] == api.http.get(path).json()["sha256"]
+
+
+@pytest.mark.parametrize(
+    ("classifier", "steps"),
+    [({"name": "knn", "k": 1}, []), ({"name": "svm", "kernel": "rbf", "c": 1}, [{"step": "standardize"}])],
+)
+def test_a_model_with_a_large_matrix_is_stored_exported_and_imported_whole(api, classifier, steps):
+    dataset, analysis = small(n_genes=20_000), CLASSIFY | {"selection": {"name": "none"}, "classifier": classifier}
+    analysis["preprocess"] = steps
+    path = f"/v1/models/{api.result(dataset_id := api.upload(dataset), analysis)['model_id']}"
+    exported = api.http.get(f"{path}/export")
+    assert exported.json() == execute(dataset, analysis)[1].model_dump(mode="json")
+    paths = [path, api.created("/v1/models", content=exported.content)["links"]["self"]]
+    first, second = (api.http.post(f"{one}/predictions", json={"dataset_id": dataset_id}).json() for one in paths)
+    assert first["predictions"] == second["predictions"]
+    assert [one["best_class"] for one in first["predictions"]] == dataset.annotations["class"].values
 
 
 def test_a_job_gives_what_the_analysis_gives_and_echoes_its_tags(api, dataset_id):

@@ -20,6 +20,8 @@ _PR_SET_PDEATHSIG = 1
 _SECONDS_TO_STOP = 30
 _SECONDS_TO_SETTLE = 20
 """A process that exits with an error this soon, three times in a row, will not do better on a fourth try."""
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+"""The limits to which glibc would raise itself in time. Below them, each buffer is mapped and faulted in anew."""
 
 
 def _end_with_parent() -> None:
@@ -50,7 +52,7 @@ class Process:
             environment["TMPDIR"] = str(self.scratch)
         self.running = subprocess.Popen(
             self.command,
-            env=environment | self.environment,
+            env=_KEEP_FREED_MEMORY | environment | self.environment,
             stdin=subprocess.DEVNULL,
             stdout=2,
             pass_fds=self.descriptors,

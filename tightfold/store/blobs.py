@@ -2,8 +2,10 @@
 
 import contextlib
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Self
 
 import orjson
 import redis
@@ -14,7 +16,8 @@ from tightfold.store.connection import Store
 CHUNK = 2**20 - 64
 """Fills one of the allocator's size classes, and stalls Redis for about 2 ms."""
 _SECONDS_TO_ADOPT = 3600
-_CHUNKS_PER_TRIP = 8
+_SENDERS = 3
+"""Some prepare chunks while others wait for Redis, which can then sync several to disk at once."""
 
 
 @dataclass(frozen=True)
@@ -26,42 +29,55 @@ class Blob:
     bytes: int = 0
 
     def size(self, part: str) -> int:
-        return int(orjson.loads(self.parts)[part])
+        """0 if it has no such part."""
+        return int(orjson.loads(self.parts).get(part, 0))
 
 
-def write(store: Store, parts: Mapping[str, bytes | memoryview], *, even_if_full: bool = False) -> Blob:
+@dataclass(frozen=True)
+class Part:
+    size: int
+    chunk: Callable[[int], memoryview]
+    """By its number. All but the last have CHUNK bytes."""
+
+    @classmethod
+    def of(cls, data: bytes | memoryview) -> Self:
+        return cls(len(data), lambda index: memoryview(data)[index * CHUNK :][:CHUNK])
+
+
+def _numbers(size: int) -> range:
+    return range(-(-size // CHUNK))
+
+
+def write(store: Store, parts: Mapping[str, Part], *, even_if_full: bool = False) -> Blob:
     key = f"tf:blob:{secrets.token_hex(16)}"
-    chunks = [
-        (f"{name}:{start // CHUNK}", memoryview(data)[start : start + CHUNK])
-        for name, data in parts.items()
-        for start in range(0, len(data), CHUNK)
-    ]
+    places = [(name, index) for name, part in parts.items() for index in _numbers(part.size)]
+
+    def send(place: tuple[str, int]) -> None:
+        field, chunk = f"{place[0]}:{place[1]}", parts[place[0]].chunk(place[1])
+        try:
+            store.redis.pipeline(transaction=False).hset(key, field, chunk).expire(key, _SECONDS_TO_ADOPT).execute()
+        except redis.exceptions.OutOfMemoryError:
+            if not even_if_full:
+                raise
+            store.run("write_chunk", chunk, key=key, field=field, seconds=_SECONDS_TO_ADOPT)
+
     try:
-        if even_if_full:
-            for field, chunk in chunks:
-                store.run("write_chunk", chunk, key=key, field=field, seconds=_SECONDS_TO_ADOPT)
-        else:
-            for start in range(0, len(chunks), _CHUNKS_PER_TRIP):
-                trip = store.redis.pipeline(transaction=False)
-                for field, chunk in chunks[start : start + _CHUNKS_PER_TRIP]:
-                    trip.hset(key, field, chunk).expire(key, _SECONDS_TO_ADOPT)
-                trip.execute()
+        with ThreadPoolExecutor(_SENDERS) as pool:
+            list((pool.map if len(places) > _SENDERS else map)(send, places))
     except redis.RedisError:
         with contextlib.suppress(redis.RedisError):
             store.redis.unlink(key)
         raise
-    sizes = {name: len(data) for name, data in parts.items()}
-    return Blob(key, orjson.dumps(sizes).decode(), len(chunks), sum(sizes.values()))
+    sizes = {name: part.size for name, part in parts.items()}
+    return Blob(key, orjson.dumps(sizes).decode(), len(places), sum(sizes.values()))
 
 
-def read_into(store: Store, blob: Blob, part: str, target: memoryview) -> None:
-    for start in range(0, len(target), CHUNK):
-        if (chunk := store.redis.hget(blob.key, f"{part}:{start // CHUNK}")) is None:
+def chunks(store: Store, blob: Blob, part: str) -> Iterator[bytes]:
+    for index in _numbers(blob.size(part)):
+        if (chunk := store.redis.hget(blob.key, f"{part}:{index}")) is None:
             raise NotFoundError("The resource was deleted while it was being read.")
-        target[start : start + len(chunk)] = chunk
+        yield chunk
 
 
-def read(store: Store, blob: Blob, part: str) -> bytearray:
-    data = bytearray(blob.size(part))
-    read_into(store, blob, part, memoryview(data))
-    return data
+def read(store: Store, blob: Blob, part: str) -> bytes:
+    return b"".join(chunks(store, blob, part))

@@ -1,42 +1,38 @@
-"""Datasets in Redis: a JSON header, and the values, samples by genes, as little-endian float64 or packed int32."""
+"""Datasets in Redis: a JSON header, and the values, samples by genes, as `packing` lays them out."""
 
 import threading
 from typing import Any
 
-import numpy as np
 from cachetools import LRUCache
 
 from tightfold.arrays import Matrix
 from tightfold.dataset import Annotation, Dataset, Profile, Scale
-from tightfold.schema import Schema
-from tightfold.store import blobs, packing, records
-from tightfold.store.blobs import Blob
+from tightfold.store import blobs, records
+from tightfold.store.blobs import Blob, Part
 from tightfold.store.connection import Store
+from tightfold.store.packing import Packing
 from tightfold.store.records import Attempt, Record
 
 _AT_HAND = 8
 
 
-class _Header(Schema):
+class _Header(Packing):
     genes: list[str]
     samples: list[str]
     annotations: dict[str, Annotation]
     gene_annotations: dict[str, list[str | None]]
     scale: Scale
     profile: Profile
-    decimals: int | None
-    """Of packed values; None if they are float64."""
 
-    def facts(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name != "decimals"}
+
+def _facts(source: Dataset | _Header) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in _Header.model_fields.keys() - Packing.model_fields.keys()}
 
 
 def create(store: Store, attempt: Attempt, dataset: Dataset, described: dict[str, Any]) -> Record:
-    array, decimals = packing.pack(dataset.values) or (dataset.values.astype("<f8", copy=False), None)
-    facts = {name: getattr(dataset, name) for name in _Header.model_fields if name != "decimals"}
-    header, values = _Header.model_construct(**facts, decimals=decimals), array.data.cast("B")
-    records.check_room(store, len(values))
-    blob = blobs.write(store, {"header": header.model_dump_json().encode(), "values": values})
+    header = _Header.model_construct(**_facts(dataset), **dict(Packing.of(dataset.values)))
+    records.check_room(store, (values := header.part(dataset.values)).size)
+    blob = blobs.write(store, {"header": Part.of(header.model_dump_json().encode()), "values": values})
     return records.create(store, "dataset", attempt, records.draft(records.new_id("dataset"), attempt, described, blob))
 
 
@@ -60,18 +56,13 @@ class Shelf:
             header = _Header.model_validate_json(blobs.read(self.store, blob, "header"))
             with self._lock:
                 self._headers[blob.key] = header
-        return Dataset(**header.facts(), load=lambda: self._matrix(blob, header))
+        return Dataset(**_facts(header), load=lambda: self._matrix(blob, header))
 
     def _matrix(self, blob: Blob, header: _Header) -> Matrix:
         with self._lock:
             matrix = self._matrices.get(blob.key)
         if matrix is None:
-            matrix = np.empty((len(header.samples), len(header.genes)), "<f8")
-            if header.decimals is None:
-                blobs.read_into(self.store, blob, "values", matrix.data.cast("B"))
-            else:
-                blobs.read_into(self.store, blob, "values", (packed := np.empty(matrix.size, "<i4")).data.cast("B"))
-                packing.unpack(packed, header.decimals, matrix)
+            matrix = header.unpacked(blobs.chunks(self.store, blob, "values"), (len(header.samples), len(header.genes)))
             if matrix.nbytes <= self._matrices.maxsize:
                 with self._lock:
                     self._matrices[blob.key] = matrix

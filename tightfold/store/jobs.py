@@ -98,7 +98,7 @@ def cancel(store: Store, client: str, job_id: str) -> Record:
     return records.get(store, client, "job", job_id)
 
 
-def result(store: Store, record: Record) -> bytearray:
+def result(store: Store, record: Record) -> bytes:
     """The result's JSON, as the worker wrote it."""
     if (status := record.fields["status"]) != "succeeded":
         advice = "Its `error` says why." if status == "failed" else "Wait with `Prefer: wait=60`."

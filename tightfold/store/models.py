@@ -1,21 +1,52 @@
-"""Models in Redis: the very document that is exported. A model needs neither its job nor its dataset."""
+"""Models in Redis. A model needs neither its job nor its dataset.
 
+The exported document is stored as it is, less the classifier's large matrices. Those are packed like a dataset, since
+writing them as JSON would take longer than training.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import orjson
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+
 from tightfold.analyses.model import Model
+from tightfold.arrays import Matrix
 from tightfold.store import blobs, records
+from tightfold.store.blobs import Part
 from tightfold.store.connection import Store
+from tightfold.store.packing import Packing
 from tightfold.store.records import Attempt, Record, Tags
+
+_LARGE = 2**15
+"""Cells."""
+
+
+class _Apart(Packing):
+    shape: tuple[int, ...]
+
+
+_INDEX = TypeAdapter(dict[str, _Apart])
+
+
+def _is_large(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float64 and value.ndim > 1 and value.size > _LARGE
 
 
 def stage(
     store: Store, model_id: str, attempt: Attempt, model: Model, tags: Tags, job_id: str | None
 ) -> dict[str, Any]:
     """Write the document and draft its record. A job's model may exceed the quota, so that the job can end."""
-    document = model.model_dump_json().encode()
+    large = {field: value for field, value in model.classifier if _is_large(value)}
+    parts = {"model": Part.of(model.model_dump_json(exclude={"classifier": set(large)}).encode())}
+    if index := {field: _Apart(shape=array.shape, **dict(Packing.of(array))) for field, array in large.items()}:
+        parts["index"] = Part.of(_INDEX.dump_json(index))
+        parts |= {f"classifier.{field}": index[field].part(array) for field, array in large.items()}
     if job_id is None:
-        records.check_room(store, len(document))
-    blob = blobs.write(store, {"model": document}, even_if_full=job_id is not None)
+        records.check_room(store, sum(part.size for part in parts.values()))
+    blob = blobs.write(store, parts, even_if_full=job_id is not None)
     described = model.summary().model_dump(mode="json") | tags.model_dump(mode="json") | {"job_id": job_id}
     return records.draft(model_id, attempt, described, blob)
 
@@ -24,5 +55,34 @@ def create(store: Store, attempt: Attempt, model: Model, tags: Tags) -> Record:
     return records.create(store, "model", attempt, stage(store, records.new_id("model"), attempt, model, tags, None))
 
 
-def document(store: Store, record: Record) -> bytearray:
-    return blobs.read(store, record.blob, "model")
+def _read(store: Store, record: Record) -> tuple[dict[str, Any], dict[str, Matrix]]:
+    """The document, and the fields that its classifier lacks."""
+    index = _INDEX.validate_json(blobs.read(store, record.blob, "index") or b"{}")
+    return from_json(blobs.read(store, record.blob, "model")), {
+        field: apart.unpacked(blobs.chunks(store, record.blob, f"classifier.{field}"), apart.shape)
+        for field, apart in index.items()
+    }
+
+
+def load(store: Store, record: Record) -> tuple[Model, int]:
+    """With about the bytes that it takes in memory."""
+    document, large = _read(store, record)
+    document["classifier"] |= large
+    return Model.model_validate(document), record.blob.size("model") + sum(array.nbytes for array in large.values())
+
+
+def export(store: Store, record: Record) -> Iterator[bytes]:
+    """The document in pieces, so that writing a large one does not hold up other requests."""
+    document, large = _read(store, record)
+    document["classifier"] = document.pop("classifier")
+
+    def pieces() -> Iterator[bytes]:
+        yield to_json(document).removesuffix(b"}}")
+        for field, array in large.items():
+            for number, rows in enumerate(np.array_split(array, min(len(array), array.size // _LARGE))):
+                lead = b"," if number else b',"%b":[' % field.encode()
+                yield lead + orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+            yield b"]"
+        yield b"}}"
+
+    return pieces()

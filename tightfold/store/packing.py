@@ -1,55 +1,117 @@
-"""Counts, and values written with a few decimals, fit in half the memory as whole numbers. No bit is lost."""
+"""Counts, and values written with a few decimals, are stored as whole numbers of no more bits than their range needs.
 
-import itertools
-from concurrent.futures import ThreadPoolExecutor
+No bit is lost: division rounds correctly, so it gives the very float that the written digits gave. A chunk holds
+two's complement numbers end to end, least significant bit first. The two lowest stand for NaN and for -0.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tightfold.arrays import Matrix, Vector
+from tightfold.arrays import Layout, Out, Vector
+from tightfold.methods.kernels import kernel
+from tightfold.methods.parallel import pmap
+from tightfold.schema import Schema
+from tightfold.store.blobs import CHUNK, Part
 
-Packed = NDArray[np.int32]
-_MISSING, _NEGATIVE_ZERO = -(2**31), -(2**31) + 1
-_BLOCK, _BLOCKS_PER_THREAD = 2**15, 64
-
-
-def _unpack(packed: Packed, decimals: int, out: Vector) -> None:
-    """Division rounds correctly, so it gives the very float that the written digits gave."""
-    np.divide(packed, 10.0**decimals, out=out)
-    if packed.min() <= _NEGATIVE_ZERO:
-        out[packed == _MISSING], out[packed == _NEGATIVE_ZERO] = np.nan, -0.0
+Words = Annotated[NDArray[np.uint64], Layout(np.uint64, 1)]
+_MOST_DECIMALS = 12
+_LARGEST = 2.0**47
+_BLOCK = 2**20
 
 
-def _pack(values: Vector, decimals: int, out: Packed) -> bool:
-    """Whether unpacking gives the same bits."""
-    bits = values.view(np.int64)
-    with np.errstate(invalid="ignore", over="ignore"):
-        out[:] = (again := np.rint(values * 10.0**decimals))
-    _unpack(out, decimals, again)
-    if len(odd := np.flatnonzero(again.view(np.int64) != bits)):
-        out[odd] = np.where(np.isnan(values[odd]), _MISSING, _NEGATIVE_ZERO)
-        _unpack(out, decimals, again)
-    return not len(odd) or np.array_equal(again.view(np.int64), bits)
+@kernel
+def _extremes(values: Vector, factor: float) -> tuple[int, int, int]:
+    """The least and greatest of the values times `factor`, or 0, and how many are not whole numbers then."""
+    low = high = misfits = 0
+    for index in range(len(values)):
+        value = values[index] if values[index] == values[index] else 0.0
+        whole = np.rint(value * factor)
+        fits = (whole / factor == value) & (abs(whole) < _LARGEST)
+        number = int(whole if fits else 0.0)
+        low, high, misfits = min(low, number), max(high, number), misfits + (not fits)
+    return low, high, misfits
 
 
-def pack(matrix: Matrix) -> tuple[Packed, int] | None:
-    """The values times 10^decimals, and the decimals. None if that would change any of them."""
-    values = matrix.reshape(-1)
-    packed, some = np.empty(len(values), "<i4"), values[:: len(values) // _BLOCK + 1].copy()
-    decimals = next((count for count in range(10) if _pack(some, count, packed[: len(some)])), None)
-    if decimals is None:
-        return None
+@kernel
+def _pack(values: Vector, factor: float, centre: int, bits: int, words: Out[Words]) -> None:
+    lowest, width = -(1 << (bits - 1)), np.uint64(bits)
+    mask, pending, filled, at = np.uint64((1 << bits) - 1), np.uint64(0), np.uint64(0), np.uint64(0)
+    for value in values:
+        number = lowest if value != value else int(np.rint(value * factor)) - centre
+        code = np.uint64(lowest + 1 if np.float64(value).view(np.int64) == -(2**63) else number) & mask
+        pending |= code << filled
+        filled += width
+        if filled >= np.uint64(64):
+            filled -= np.uint64(64)
+            words[at], pending = pending, code >> (width - filled)
+            at += np.uint64(1)
+    if filled:
+        words[at] = pending
 
-    def fill(start: int) -> bool:
-        starts = itertools.islice(range(start, len(values), _BLOCK), _BLOCKS_PER_THREAD)
-        return all(_pack(values[at : at + _BLOCK], decimals, packed[at : at + _BLOCK]) for at in starts)
 
-    with ThreadPoolExecutor(2) as pool:
-        whole = all(pool.map(fill, range(0, len(values), _BLOCK * _BLOCKS_PER_THREAD)))
-    return (packed, decimals) if whole else None
+@kernel
+def _unpack(words: Words, factor: float, centre: int, bits: int, values: Out[Vector]) -> None:
+    """`words` has one to spare at its end."""
+    lowest, one = -(1 << (bits - 1)), np.uint64(1)
+    for index in range(len(values)):
+        at, shift = np.uint64(index * bits >> 6), np.uint64(index * bits & 63)
+        code = words[at] >> shift | words[at + one] << (np.uint64(63) - shift) << one
+        number = np.int64(code) << (64 - bits) >> (64 - bits)
+        values[index] = np.nan if number == lowest else -0.0 if number == lowest + 1 else (number + centre) / factor
 
 
-def unpack(packed: Packed, decimals: int, matrix: Matrix) -> None:
-    values = matrix.reshape(-1)
-    for at in range(0, len(values), _BLOCK):
-        _unpack(packed[at : at + _BLOCK], decimals, values[at : at + _BLOCK])
+class Packing(Schema):
+    """A value is stored in `bits` bits, as itself times 10^decimals less `centre`."""
+
+    decimals: int | None
+    """None if the values are stored as they are, in little-endian float64."""
+    bits: int = 32
+    centre: int = 0
+
+    @classmethod
+    def of(cls, array: NDArray[np.float64]) -> Self:
+        values = array.reshape(-1)
+        pieces = np.array_split(values, len(values) // _BLOCK + 1)
+        misfit = values[:1]
+        for decimals in range(_MOST_DECIMALS + 1):
+            if _extremes(misfit, 10.0**decimals)[2]:
+                continue
+            lows, highs, misfits = zip(*pmap(lambda piece: _extremes(piece, 10.0**decimals), pieces), strict=True)  # noqa: B023
+            if not any(misfits):
+                bits = (max(highs) - min(lows) + 2).bit_length()
+                return cls(decimals=decimals, bits=bits, centre=max(highs) + 1 - 2 ** (bits - 1))
+            misfit = pieces[np.argmax(misfits)]
+        return cls(decimals=None)
+
+    @property
+    def _per_chunk(self) -> int:
+        return 8 * CHUNK // self.bits
+
+    def part(self, array: NDArray[np.float64]) -> Part:
+        """Each chunk is packed when it is sent, so no copy of the whole is made."""
+        values = np.ascontiguousarray(array, "<f8").reshape(-1)
+        if self.decimals is None:
+            return Part.of(values.data.cast("B"))
+        factor, (full, rest) = 10.0**self.decimals, divmod(len(values), self._per_chunk)
+
+        def chunk(index: int) -> memoryview:
+            some = values[index * self._per_chunk :][: self._per_chunk]
+            _pack(some, factor, self.centre, self.bits, words := np.empty(-(-len(some) * self.bits // 64), "<u8"))
+            return words.data.cast("B")
+
+        return Part(full * CHUNK + -(-rest * self.bits // 64) * 8, chunk)
+
+    def unpacked(self, chunks: Iterable[bytes | memoryview], shape: tuple[int, ...]) -> NDArray[np.float64]:
+        values, words = np.empty(math.prod(shape), "<f8"), np.empty(CHUNK // 8 + 1, "<u8")
+        for index, chunk in enumerate(chunks):
+            if self.decimals is None:
+                values.data.cast("B")[index * CHUNK :][: len(chunk)] = chunk
+            else:
+                words.data.cast("B")[: len(chunk)] = chunk
+                some = values[index * self._per_chunk :][: self._per_chunk]
+                _unpack(words, 10.0**self.decimals, self.centre, self.bits, some)
+        return values.reshape(shape)
