@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from tightfold.methods.parallel import CORES
 
-BUDGET = 1.5
-"""A run is repeated, up to 5 times, until it has taken this many seconds. The fastest counts, for us and for peers."""
+BUDGET, _SLOW = 1.5, 10
+"""A run that is not slow is repeated for this many seconds, 4 times at most. The fastest counts, on both sides."""
 
 
 class NotInstalledError(Exception):
@@ -45,7 +45,7 @@ class Row:
 
 def fastest(work):
     times = []
-    while len(times) < 5 and sum(times) < BUDGET:
+    while len(times) < 5 and sum(times[1:]) < BUDGET and sum(times) < _SLOW:
         start = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - start)
@@ -86,7 +86,7 @@ def r_peer(name, packages, work, answer="fit"):
                 x <- matrix(readBin("x", "double", {n * p}), {n}, byrow = TRUE); y <- factor(readLines("y"))
                 dimnames(x) <- list(paste0("s", 1:{n}), paste0("g", 1:{p}))
                 options(mc.cores = {CORES}); times <- c()
-                while (length(times) < 5 && sum(times) < {BUDGET}) {{
+                while (length(times) < 5 && sum(times[-1]) < {BUDGET} && sum(times) < {_SLOW}) {{
                   set.seed(1); start <- Sys.time()
                   fit <- local({{ {work} }})
                   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))

@@ -101,6 +101,22 @@ def test_ranking_all_folds_together_changes_nothing(scheme, steps, width, gaps, 
     assert run() == fast
 
 
+@pytest.mark.parametrize("wild", [0, 1e9])
+@pytest.mark.parametrize("scheme", [{"name": "cv", "repeats": 2}, {"name": "bootstrap_632_plus", "resamples": 9}])
+def test_rotating_all_genes_once_changes_no_neighbour(scheme, wild, monkeypatch):
+    """Whole numbers make tied distances, and one sample is there twice."""
+    x = DATA.values.round()
+    x[2], x[5, 7] = x[0], wild
+    fields = {"selection": {"name": "none"}, "classifier": {"name": "knn"}, "permutations": 19}
+    run = partial(classify, make_dataset(x, **{"class": Y}), preprocess=[], validation=scheme, **fields)
+    widths, condensed = [], Procedure.condensed
+    monkeypatch.setattr(Procedure, "condensed", lambda self: widths.append((it := condensed(self)).sizes[0]) or it)
+    fast = run()
+    assert widths == [150 if wild else 34]
+    monkeypatch.setattr(Procedure, "condensed", lambda self: self)
+    assert run() == fast
+
+
 def test_the_numbers_do_not_depend_on_the_number_of_cores():
     together, token = classify(**TUNED_KNN, permutations=40), parallel.cores.set(lambda: 1)
     try:

@@ -31,6 +31,7 @@ from tightfold.methods import progress
 from tightfold.methods.classify.base import Classifier, Fitted
 from tightfold.methods.classify.catalog import AnyClassifier, AnyExplanation
 from tightfold.methods.classify.confidence import Confidence, fit_confidence
+from tightfold.methods.preprocess.transforms import Columns
 from tightfold.methods.seeds import Seed
 from tightfold.methods.select.base import Selector
 from tightfold.methods.select.catalog import AnySelector
@@ -68,7 +69,10 @@ def _confidence(procedure: Procedure, cases: Cases, found: Validation, choice: C
     return fit_confidence(probabilities, cases.y[tested], procedure.priors, len(cases.training))
 
 
-def _fit_final(procedure: Procedure, cases: Cases, names: list[str], found: Validation, seconds: float) -> _Final:
+def _fit_final(
+    procedure: Procedure, tested: Procedure, cases: Cases, names: list[str], found: Validation, seconds: float
+) -> _Final:
+    """`tested` is the procedure itself, or its condensed form."""
     data, choice, y = cases.prepared.fit_all(), Choice.of(found.inner_errors[None]), cases.y[cases.training]
     selector, classifier = procedure.candidates[choice.candidate[0]]
     ranker = F() if isinstance(selector, NoSelection) else selector  # every gene is kept; F only puts the best first
@@ -77,13 +81,16 @@ def _fit_final(procedure: Procedure, cases: Cases, names: list[str], found: Vali
     columns = ranked[0, : procedure.sizes[choice.size[0]]]
     selector = selector.model_copy(update={"n_genes": selector.n_genes and len(columns)})
     covariates = Covariates.fit(cases.dataset, names, cases.prepared.rows)
-    x = np.hstack([data.values.take(columns, axis=1), cases.coded(covariates, cases.training)])
-    fitted = classifier.fit(x, y, procedure.n_classes, seed, procedure.priors)
+    x = Columns(keep=columns).apply(data.values)
+    x = np.hstack([x, cases.coded(covariates, cases.training)]) if names else x
+    fitted = judge = classifier.fit(x, y, procedure.n_classes, seed, procedure.priors)
+    if tested is not procedure:
+        judge = classifier.fit(x := tested.values, y, procedure.n_classes, seed, procedure.priors)
     if len(test := cases.separate_split.test):
         genes = bounded(data.pipeline.apply(cases.values[test]).take(columns, axis=1))
         x = np.vstack([x, np.hstack([genes, cases.coded(covariates, test)])])
-    confidence = _confidence(procedure, cases, found, choice, seconds)
-    return _Final(data, columns, covariates, selector, classifier, fitted, fitted.probabilities(x), confidence)
+    confidence = _confidence(tested, cases, found, choice, seconds)
+    return _Final(data, columns, covariates, selector, classifier, fitted, judge.probabilities(x), confidence)
 
 
 class ClassifyAnalysis(ClassifyRequest):
@@ -101,17 +108,18 @@ class ClassifyAnalysis(ClassifyRequest):
             else [cases.separate_split]
         )
         done = 0.9 / (1 + resampled * self.permutations / 5)
+        tested = procedure.condensed() if resampled else procedure
         with progress.span(0, done):
-            found = validate(procedure, cases.y, splits, seed, seconds_a_fit=seconds, last_is_final=not resampled)
-        final = _fit_final(procedure, cases, self.covariates or [], found, seconds)
+            found = validate(tested, cases.y, splits, seed, seconds_a_fit=seconds, last_is_final=not resampled)
+        final = _fit_final(procedure, tested, cases, self.covariates or [], found, seconds)
         performance = self._performance(cases, labels, found, final)
         with progress.span(done, 0.95):
-            test = self._permutation_test(procedure, cases, performance, seed.child("permutations"), seconds)
+            test = self._permutation_test(tested, cases, performance, seed.child("permutations"), seconds)
         tell_of_uselessness(performance, labels, context.warn)
         rates = _rates(performance, labels)
         context.model = model = self._model(context, cases, labels, final, rates)
         features = model.signature + model.covariates.features()
-        explanation = model.classifier.explain([features[index] for index in model.features], labels.classes)
+        explanation = model.classifier.explain([features[index] for index in model.features.tolist()], labels.classes)
         frequency = _selection_frequency(procedure, found)
         return ClassifyResult(
             **rates,

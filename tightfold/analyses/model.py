@@ -154,9 +154,9 @@ class Model(_Described):
         first = next(iter(self.preprocessing), None)
         return -first.offset if isinstance(first, Logarithm) else -np.inf
 
-    @property
+    @cached_property
     def signature(self) -> list[str]:
-        return [self.genes[column] for column in self.signature_columns]
+        return [self.genes[column] for column in self.signature_columns.tolist()]
 
     @cached_property
     def may_be_guessing(self) -> bool:

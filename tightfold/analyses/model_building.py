@@ -37,11 +37,15 @@ def _as_sent(dataset: Dataset, prepared: Prepared, genes: list[str]) -> Iterator
     used = np.isin(np.arange(len(dataset.samples)), prepared.rows)
     for part in blocks(len(used), max(1, _CELLS_AT_ONCE // max(len(genes), 1))):
         rows = slice(part.start, part.stop)
-        yield gather(dataset.values[rows], dataset.genes, column_of, prepared.merge)[0][used[rows]]
+        values, _ = gather(dataset.values[rows], dataset.genes, column_of, prepared.merge)
+        yield values if used.all() else values[used[rows]]
 
 
 def _magnitude_range(dataset: Dataset, prepared: Prepared, genes: list[str]) -> list[float]:
-    seen = np.concatenate([magnitudes(values) for values in _as_sent(dataset, prepared, genes)])
+    if len(genes) == len(dataset.genes):  # in another order, at most
+        seen = magnitudes(dataset.values)[prepared.rows]
+    else:
+        seen = np.concatenate([magnitudes(values) for values in _as_sent(dataset, prepared, genes)])
     smallest, largest = float(np.fmin.reduce(seen)), float(np.fmax.reduce(seen))
     floor = 0 if dataset.scale == "log" else min(smallest / 4, max(smallest / 16, _MAGNITUDE_OF_LOGS))
     return [floor, largest * _HEADROOM[dataset.scale]]
@@ -87,7 +91,7 @@ def build_model(
     signature, place = columns[kept], np.arange(n_features) - len(columns) + len(kept)
     place[kept] = np.arange(len(kept))
     pipeline, inputs = prepared.fixed.then(preprocessed.pipeline).restrict(signature)
-    genes = [prepared.input_genes[column] for column in inputs]
+    genes = [prepared.input_genes[column] for column in inputs.tolist()]
     groups = context.dataset.originals[prepared.rows] if groups is None else groups
     return Model.model_validate(
         {

@@ -8,6 +8,7 @@ import numpy as np
 from tightfold.analyses.model import Model, bounded
 from tightfold.arrays import Ints, Mask, Matrix, Vector
 from tightfold.dataset import Dataset
+from tightfold.methods.kernels import kernel
 from tightfold.methods.preprocess.pipeline import merge_repeats
 from tightfold.methods.preprocess.steps import MergeRule
 
@@ -26,18 +27,29 @@ def unversioned(gene: str) -> str:
 
 def gather(values: Matrix, genes: Sequence[str], column_of: Mapping[str, int], rule: MergeRule) -> tuple[Matrix, Ints]:
     """The wanted genes in their columns, merged where repeated and NaN where absent; and how many rows each had."""
-    sources = [source for source, gene in enumerate(genes) if gene in column_of]
-    merged, found = merge_repeats(values.take(sources, axis=1), names := [genes[source] for source in sources], rule)
-    out = np.full((len(values), len(column_of)), np.nan)
-    out[:, columns := np.array([column_of[gene] for gene in found], np.int64)] = merged
-    rows = columns if len(found) == len(names) else [column_of[gene] for gene in names]
-    return out, np.bincount(rows, minlength=len(column_of))
+    columns = np.array([column_of.get(gene, -1) for gene in genes], np.int64)
+    sources = np.flatnonzero(columns >= 0)
+    counts = np.bincount(columns := columns[sources], minlength=len(column_of))
+    if counts.max(initial=0) > 1:
+        values, found = merge_repeats(values.take(sources, axis=1), [genes[source] for source in sources], rule)
+        sources, columns = np.arange(len(found)), np.array([column_of[gene] for gene in found])
+    source_of = np.zeros(len(column_of), np.int64)
+    source_of[columns] = sources
+    out = values.take(source_of, axis=1, mode="clip")
+    out[:, counts == 0] = np.nan
+    return out, counts
 
 
+@kernel
 def magnitudes(x: Matrix) -> Vector:
     """Each sample's mean absolute value; NaN for an empty one."""
-    present = np.add.reduce(x == x, axis=1)
-    sizes: Vector = np.add.reduce(np.fmax(np.abs(x), 0), axis=1) / np.where(present, present, np.nan)
+    sizes = np.empty(len(x))
+    for i in range(len(x)):
+        total, present = 0.0, 0
+        for j in range(x.shape[1]):
+            total += abs(x[i, j]) if x[i, j] == x[i, j] else 0.0
+            present += x[i, j] == x[i, j]
+        sizes[i] = total / present
     return sizes
 
 

@@ -20,8 +20,8 @@ _PR_SET_PDEATHSIG = 1
 _SECONDS_TO_STOP = 30
 _SECONDS_TO_SETTLE = 20
 """A process that exits with an error this soon, three times in a row, will not do better on a fourth try."""
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
-"""The limits to which glibc would raise itself in time. Below them, each buffer is mapped and faulted in anew."""
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+"""glibc would hand each freed buffer back to the system, and faulting it in again takes longer than most jobs."""
 
 
 def _end_with_parent() -> None:

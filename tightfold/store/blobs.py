@@ -63,7 +63,7 @@ def write(store: Store, parts: Mapping[str, Part], *, even_if_full: bool = False
 
     try:
         with ThreadPoolExecutor(_SENDERS) as pool:
-            list((pool.map if len(places) > _SENDERS else map)(send, places))
+            list((pool.map if len(places) > 2 else map)(send, places))
     except redis.RedisError:
         with contextlib.suppress(redis.RedisError):
             store.redis.unlink(key)

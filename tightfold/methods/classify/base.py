@@ -66,6 +66,9 @@ class Classifier(Tunable):
     shares_one_fit: ClassVar[bool] = False
     """Whether `scores` gets all its candidates for about the cost of one."""
 
+    def reads_only_euclidean_distances(self) -> bool:
+        return False
+
     def resolved(self, class_sizes: Ints) -> Self:
         """With the defaults that depend on the data filled in. `class_sizes` are those of the smallest training set."""
         return self

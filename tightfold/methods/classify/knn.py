@@ -167,6 +167,9 @@ class Knn(Classifier):
     def options(self, field: str) -> list[Any]:
         return list(_USUAL_K) if field == "k" and self.k is None else super().options(field)
 
+    def reads_only_euclidean_distances(self) -> bool:
+        return self.options("distance") == ["euclidean"]
+
     def resolved(self, class_sizes: Ints) -> Self:
         winnable = [k for k in _USUAL_K if k == 1 or k < 2 * class_sizes.min()]
         return self.model_copy(update={"k": self.k or (winnable if len(winnable) > 1 else 1)})

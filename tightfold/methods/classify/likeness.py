@@ -16,6 +16,7 @@ from scipy.special import stdtr
 
 from tightfold.arrays import Cube, IntMatrix, Ints, Matrix, Out, Vector
 from tightfold.methods.kernels import kernel
+from tightfold.methods.loops import add_scaled, is_run, take
 from tightfold.schema import Schema, doc
 
 _FOLDS = 10
@@ -26,14 +27,18 @@ _LEAST_SD = 0.1
 
 
 @kernel
-def _compare(x: Matrix, center: Vector, factor: Vector, means: Matrix, out: Out[Matrix]) -> None:
-    """Write two rows: each sample's strangeness, and its squared distance to the nearest class."""
-    for i in range(x.shape[0]):
+def _compare(
+    x: Matrix, rows: Ints, genes: Ints, center: Vector, factor: Vector, means: Matrix, out: Out[Matrix]
+) -> None:
+    """Write two rows: the strangeness of each of these samples, and its squared distance to the nearest class."""
+    room, run = np.empty(len(genes)), is_run(genes)
+    for i in range(len(rows)):
+        sample = x[rows[i], genes[0] :] if run else take(x[rows[i]], genes, room)
         out[0, i] = out[1, i] = np.inf
         for k in range(means.shape[0]):
             distance = product = own = theirs = 0.0
-            for j in range(x.shape[1]):
-                z, c = (x[i, j] - center[j]) * factor[j], means[k, j]
+            for j in range(len(genes)):
+                z, c = (sample[j] - center[j]) * factor[j], means[k, j]
                 distance += (z - c) * (z - c)
                 product += z * c
                 own += z * z
@@ -71,7 +76,7 @@ class Likeness(Schema):
     def of(self, x: Matrix) -> tuple[Vector, Vector]:
         """Each sample's likeness, from 0 to 1, and its squared distance to the nearest class."""
         out = np.empty((2, len(x)))
-        _compare(x, self.center, self.factor, self.means, out)
+        _compare(x, np.arange(len(x)), np.arange(x.shape[1]), self.center, self.factor, self.means, out)
         return np.fmax(stdtr(self.degrees, (self.usual - out[0]) / self.sd), 0), out[1]
 
 
@@ -100,16 +105,35 @@ def _moments(x: Matrix, y: Ints, folds: Ints) -> _Moments:
     return _Moments(means, within, explained - sums.sum(axis=1) ** 2 / np.maximum(n, 1))
 
 
-def _standardized(moments: _Moments, folds: Ints, first: Vector, genes: IntMatrix) -> tuple[Matrix, Matrix, Cube]:
-    """`center`, `factor` and `means` of each fold, on its row of `genes`. Variances go halfway to their median."""
-    means, within = moments.means[folds[:, None], :, genes].transpose(0, 2, 1), moments.within[folds[:, None], genes]
-    middle = np.sort(within, axis=1)[:, genes.shape[1] // 2, None]
-    factor = 1 / np.sqrt((within + middle) / 2 + 1e-4 * means.var(axis=1) + 1e-200)
-    explained = means.var(axis=1) * factor**2
-    weights = explained / (1 + explained) + 1e-12
-    factor *= np.sqrt(weights / weights.mean(axis=1, keepdims=True))
-    center = means.mean(axis=1)
-    return center + first[genes], factor, np.ascontiguousarray((means - center[:, None]) * factor[:, None])
+@kernel
+def _weigh(means: Out[Matrix], within: Vector, middle: float, center: Out[Vector], factor: Out[Vector]) -> None:
+    """Centre and scale the class means. Variances go halfway to their median, `middle`."""
+    n_classes, total = len(means), 0.0
+    center[:], factor[:] = 0.0, 0.0
+    for k in range(n_classes):
+        add_scaled(center, means[k], 1 / n_classes)
+    for k in range(n_classes):
+        for j in range(len(center)):
+            means[k, j] -= center[j]
+            factor[j] += means[k, j] ** 2 / n_classes
+    for j in range(len(center)):
+        variance = (within[j] + middle) / 2 + 1e-4 * factor[j] + 1e-200
+        weight = factor[j] / (variance + factor[j]) + 1e-12
+        factor[j] = np.sqrt(weight / variance)
+        total += weight
+    for j in range(len(center)):
+        factor[j] *= np.sqrt(len(center) / total)
+    for k in range(n_classes):
+        for j in range(len(center)):
+            means[k, j] *= factor[j]
+
+
+def _standardized(moments: _Moments, fold: int, first: Vector, genes: Ints) -> tuple[Vector, Vector, Matrix]:
+    """`center`, `factor` and `means` of one fold."""
+    means, within = moments.means[fold].take(genes, axis=1), moments.within[fold].take(genes)
+    center, factor = np.empty((2, len(genes)))
+    _weigh(means, within, np.partition(within, len(genes) // 2)[len(genes) // 2], center, factor)
+    return center + first[genes], factor, means
 
 
 def _assign_folds(y: Ints, groups: Ints) -> Ints:
@@ -121,11 +145,10 @@ def _assign_folds(y: Ints, groups: Ints) -> Ints:
 
 def _left_out(x: Matrix, held_out: list[Ints], moments: _Moments, genes: IntMatrix) -> tuple[float, float]:
     """The mean and SD of the strangeness, each fold judged by the others on its row of `genes`, or on the only row."""
-    genes = np.broadcast_to(genes, (len(held_out), genes.shape[1]))
-    centers, factors, means = _standardized(moments, np.arange(len(held_out)), x[0], genes)
     parts = [np.empty((2, len(rows))) for rows in held_out]
     for fold, rows in enumerate(held_out):
-        _compare(x[rows[:, None], genes[fold]], centers[fold], factors[fold], means[fold], parts[fold])
+        mine = genes[fold % len(genes)]
+        _compare(x, rows, mine, *_standardized(moments, fold, x[0], mine), parts[fold])
     strangeness = np.fmin(np.hstack(parts)[0], _MOST_STRANGE)
     return strangeness.mean(), max(strangeness.std(ddof=1), _LEAST_SD)
 
@@ -139,13 +162,13 @@ def calibrate(x: Matrix, y: Ints, signature: Ints, groups: Ints) -> Likeness:
     folds = _assign_folds(y, groups)
     moments = _moments(x, y, folds)
     held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    usual, sd = _left_out(x, held_out, moments, signature[None])
+    usual, sd = _left_out(x, held_out, moments, np.sort(signature)[None])
     if len(signature) < x.shape[1]:
         ratios = moments.between / (moments.within + 1e-12 * np.abs(moments.between) + 1e-200)
         best = np.argpartition(-ratios, len(signature))[:, : len(signature)]
         honest, honest_sd = _left_out(x, held_out, moments, best[:-1])
         flattered, flattered_sd = _left_out(x, held_out, moments, best[-1:])
         usual, sd = usual + max(honest - flattered, 0), sd * max(honest_sd / flattered_sd, 1)
-    (center,), (factor,), (means,) = _standardized(moments, np.array([-1]), x[0], signature[None])
+    center, factor, means = _standardized(moments, -1, x[0], signature)
     sd *= np.sqrt(1 + 1 / len(y))  # A new sample differs from the estimated mean too.
     return Likeness(center=center, factor=factor, means=means, usual=usual, sd=sd, degrees=len(y) - 1)

@@ -13,6 +13,7 @@ from tightfold.arrays import Cube, IntMatrix, Ints, Matrix, Out, Vector
 from tightfold.errors import InvalidInputError
 from tightfold.methods.classify.base import Classifier, Trial
 from tightfold.methods.classify.gaussian import class_priors
+from tightfold.methods.distances import Points
 from tightfold.methods.kernels import inner, kernel
 from tightfold.methods.loops import is_run, take
 from tightfold.methods.preprocess import pipeline
@@ -20,10 +21,13 @@ from tightfold.methods.preprocess.steps import BaseStep, Center, Filter, Impute,
 from tightfold.methods.seeds import Seed
 from tightfold.methods.select.base import Selector
 from tightfold.methods.select.filters import Filter as FilterSelector
+from tightfold.methods.select.filters import NoSelection
 from tightfold.methods.validate.splits import Split, stratified_folds
 
 _SPARE_FOR_FILTERS = 4
 """A shortlist is this many times the genes wanted, since a fold's filter will drop some."""
+_LEAST_GAP = 1e-3
+"""A rotation blurs squared distances that are far below this share of the largest, as beside one wild value."""
 
 
 class _Features(NamedTuple):
@@ -179,6 +183,20 @@ class Procedure:
     def _only_rescales(self) -> bool:
         """Whether, beyond that, it has no gaps to fill, drops only constant genes and at most standardizes."""
         return self._gene_by_gene and not self.has_gaps and self._acting_steps in ([], [Standardize(axis="genes")])
+
+    def condensed(self) -> "Procedure":
+        """The same predictions from as many columns as samples, if only Euclidean distances on all genes count."""
+        n, width = self.values.shape
+        plain = self._only_rescales and not self._acting_steps and self.covariates is None
+        if not plain or width < 4 * n or any(not isinstance(one, NoSelection) for one in self.selectors):
+            return self
+        if not all(classifier.reads_only_euclidean_distances() for classifier in self.classifiers):
+            return self
+        points = Points(self.values)
+        if points.matrix.min(initial=np.inf, where=points.matrix > 0) ** 2 < _LEAST_GAP * points.gram.max():
+            return self
+        turned = points.embedding
+        return replace(self, values=turned, genes=self.genes[: turned.shape[1]], sizes=np.array(turned.shape[1:]))
 
     def tuning_splits(self, train: Ints, strata: Ints, seed: Seed) -> list[Split]:
         return self.inner_splits(train, strata, seed) if self.is_tuned else []
