@@ -31,7 +31,7 @@ def gather(values: Matrix, genes: Sequence[str], column_of: Mapping[str, int], r
     sources = np.flatnonzero(columns >= 0)
     counts = np.bincount(columns := columns[sources], minlength=len(column_of))
     if counts.max(initial=0) > 1:
-        values, found = merge_repeats(values.take(sources, axis=1), [genes[source] for source in sources], rule)
+        values, found = merge_repeats(values.take(sources, axis=1), [genes[at] for at in sources.tolist()], rule)
         sources, columns = np.arange(len(found)), np.array([column_of[gene] for gene in found])
     source_of = np.zeros(len(column_of), np.int64)
     source_of[columns] = sources

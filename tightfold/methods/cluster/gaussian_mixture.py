@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
@@ -61,6 +62,7 @@ class _Fit:
     """-inf if the fit is degenerate."""
     bic: float
     memberships: Matrix
+    """Components by items."""
     covariances: Cube
 
     @property
@@ -79,7 +81,7 @@ class _Search:
         self.terms = {full: terms_of(self.x, full=full) for full in {model[2] != "I" for model in self.models}}
 
     def em(self, model: CovarianceModel, start: Matrix, tolerance: float, most_steps: int = _MOST_STEPS) -> _Fit:
-        (n, k), d = start.shape, self.x.shape[1]
+        (k, n), d = start.shape, self.x.shape[1]
         memberships, covariances = start.copy(), np.empty((k + 1, d, d))
         terms, shared, spherical = self.terms[model[2] != "I"], model[0] == "E", model[1] == "I"
         least = _least_size(model, k, d)
@@ -102,7 +104,7 @@ class _Search:
         """The best sound fit of each model that has one. A model also starts from the fits of the simpler ones."""
         n, d = self.x.shape
         distinct = {labels.tobytes(): labels for labels in (by_first_appearance(start)[0] for start in starts)}
-        candidates = [np.eye(k)[labels] for labels in distinct.values()]
+        candidates = [np.eye(k)[:, labels] for labels in distinct.values()]
         for model in self.models:
             pooled_degrees = d if model == "EEE" and k > 1 else 1
             if k * _least_size(model, k, d) > n or n - k < pooled_degrees:
@@ -123,15 +125,17 @@ class _Search:
 
         return pmap(one, range(len(ks)), report=True)
 
+    def _joined(self, fit: _Fit, pair: Ints) -> _Fit:
+        start = np.delete(fit.memberships, pair[1], axis=0)
+        start[pair[0]] += fit.memberships[pair[1]]
+        return self.em(fit.model, start, _SEARCH_TOLERANCE)
+
     def merges(self, fit: _Fit) -> Iterator[_Fit]:
         """Ever better fits from joining two overlapping components, since k-means starts cut a broad one in pieces."""
         while (k := fit.k) > 2:
-            overlaps, (a, b) = fit.memberships.T @ fit.memberships, np.triu_indices(k, 1)
-            tried = []
-            for pair in np.argsort(-overlaps[a, b])[:3]:
-                start = np.delete(fit.memberships, b[pair], axis=1)
-                start[:, a[pair]] += fit.memberships[:, b[pair]]
-                tried.append(self.em(fit.model, start, _SEARCH_TOLERANCE))
+            overlaps, (a, b) = fit.memberships @ fit.memberships.T, np.triu_indices(k, 1)
+            pairs = np.column_stack([a, b])[np.argsort(-overlaps[a, b])[:3]]
+            tried = pmap(partial(self._joined, fit), pairs)
             if (merged := max(tried, key=lambda one: one.bic)).bic <= fit.bic:
                 return
             yield (fit := merged)
@@ -250,9 +254,9 @@ class GaussianMixture(ClusterMethod):
         search = _Search(points, self)
         ks = [1] if self.k is None and is_noise_on_sphere(points, seed) else self._ks(len(points))
         best, table = self._choose(search, ks, seed)
-        strongest = best.memberships.argmax(axis=1)
+        strongest = best.memberships.argmax(axis=0)
         labels, order = label_order(without_loose_clusters(points, strongest, self.min_homogeneity), best.k)
-        memberships, scale = best.memberships[:, order], search.coordinates.scale
+        memberships, scale = best.memberships[order].T, search.coordinates.scale
         details = GaussianMixtureDetails(
             model=best.model,
             bic=best.bic,
@@ -271,7 +275,7 @@ class GaussianMixture(ClusterMethod):
         search = _Search(points, self)
         starts = search.starts(ks, seed)
         found = zip(starts[0], search.by_k(ks, starts), strict=True)
-        rows: list[Ints] = [fit.memberships.argmax(axis=1) if fit else start for start, (_, fit) in found]
+        rows: list[Ints] = [fit.memberships.argmax(axis=0) if fit else start for start, (_, fit) in found]
         return np.array(rows)
 
 

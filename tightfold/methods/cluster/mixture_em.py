@@ -1,12 +1,14 @@
 """EM for Gaussian mixtures.
 
 A Gaussian's log density is linear in the terms 1, x_a and x_a x_b, and the M step needs only the weighted sums of the
-same terms. Each step is then one matrix product with the table of terms, whatever the covariance model.
+same terms. Each step is then one matrix product with the table of terms, whatever the covariance model. Where
+components share their covariance, they differ only in the terms 1 and x_a, and the others are summed once.
 """
 
 import numpy as np
 
-from tightfold.arrays import Cube, Matrix, Out
+from tightfold.arrays import Cube, Matrix, Out, Vector
+from tightfold.methods.elementary import exp, log
 from tightfold.methods.kernels import inner, kernel
 
 _RIDGE = 1e-10
@@ -16,9 +18,9 @@ _THINNEST = 1e-3
 
 
 def terms_of(x: Matrix, *, full: bool) -> Matrix:
-    """Columns 1, x_a and x_a^2 and, if `full`, x_a x_b for b < a."""
+    """Rows 1, x_a and x_a^2 and, if `full`, x_a x_b for b < a. Each has a column for every item."""
     a, b = np.tril_indices(x.shape[1] if full else 0, -1)
-    return np.ascontiguousarray(np.hstack([np.ones((len(x), 1)), x, x * x, x[:, a] * x[:, b]]))
+    return np.ascontiguousarray(np.hstack([np.ones((len(x), 1)), x, x * x, x[:, a] * x[:, b]]).T)
 
 
 @inner
@@ -47,10 +49,10 @@ def _covariances(sums: Matrix, n: int, shared: bool, spherical: bool, out: Cube)
 
 
 @inner
-def _invert(covariances: Cube, inverses: Cube, pivots: Matrix) -> None:
-    """Gauss-Jordan. The pivots are conditional variances, and their product is the determinant."""
+def _invert(covariances: Cube, first: int, inverses: Cube, pivots: Matrix) -> None:
+    """Gauss-Jordan, from matrix `first` on. The pivots are conditional variances, whose product is the determinant."""
     d = covariances.shape[1]
-    for c in range(len(covariances)):
+    for c in range(first, len(covariances)):
         m = inverses[c]
         for a in range(d):
             for b in range(d):
@@ -68,44 +70,55 @@ def _invert(covariances: Cube, inverses: Cube, pivots: Matrix) -> None:
 
 
 @inner
-def _coefficients(sums: Matrix, n: int, inverses: Cube, pivots: Matrix, out: Matrix) -> bool:
-    """Of each component's log(weight * density) on the terms, one column each. False if one has collapsed."""
+def _coefficients(sums: Matrix, n: int, shared: bool, inverses: Cube, pivots: Matrix, out: Matrix) -> bool:
+    """Of each component's log(weight * density) on the terms, one row each. False if one has collapsed."""
     k, d = len(sums), pivots.shape[1]
     for c in range(k):
-        constant, cross = np.log(sums[c, 0] / n), 1 + 2 * d
+        constant, cross, own = np.log(sums[c, 0] / n), 1 + 2 * d, k if shared else c
         for a in range(d):
-            if not pivots[c, a] > _THINNEST * abs(pivots[k, a]):
+            if not (pivots[own, a] > _THINNEST * abs(pivots[k, a]) and sums[c, 0] > 0):
                 return False
             linear = 0.0
             for b in range(d):
-                linear += inverses[c, a, b] * sums[c, 1 + b] / sums[c, 0]
-            constant -= (np.log(2 * np.pi * pivots[c, a]) + linear * sums[c, 1 + a] / sums[c, 0]) / 2
-            out[1 + a, c], out[1 + d + a, c] = linear, -inverses[c, a, a] / 2
-            for b in range(a if cross < len(out) else 0):
-                out[cross + b, c] = -inverses[c, a, b]
+                linear += inverses[own, a, b] * sums[c, 1 + b]
+            linear /= sums[c, 0]
+            constant -= (log(2 * np.pi * pivots[own, a]) + linear * sums[c, 1 + a] / sums[c, 0]) / 2
+            out[c, 1 + a], out[c, 1 + d + a] = linear, -inverses[own, a, a] / 2
+            for b in range(a if cross < out.shape[1] else 0):
+                out[c, cross + b] = -inverses[own, a, b]
             cross += a
-        out[0, c] = constant
+        out[c, 0] = constant
     return True
 
 
 @inner
-def _normalize(logs: Matrix) -> float:
-    """Turn each row of log joint densities into posterior probabilities. Returns the log likelihood."""
-    likelihood, product = 0.0, 1.0
-    for i in range(len(logs)):
-        top, total = -np.inf, 0.0
-        for c in range(logs.shape[1]):
-            top = logs[i, c] if logs[i, c] > top else top
-        for c in range(logs.shape[1]):
-            gap = logs[i, c] - top
-            logs[i, c] = 1.0 if gap == 0 else np.exp(gap) if gap > -20 else 0.0
-            total += logs[i, c]
-        for c in range(logs.shape[1]):
-            logs[i, c] *= 1 / total
-        likelihood, product = likelihood + top, product * total
-        if product > 1e100:
-            likelihood, product = likelihood + np.log(product), 1.0
-    return likelihood + np.log(product)  # type: ignore[no-any-return]
+def _normalize(logs: Matrix, tops: Vector, totals: Vector) -> float:
+    """Turn each column of log joint densities into posterior probabilities. Returns the log likelihood."""
+    (k, n), likelihood = logs.shape, 0.0
+    for i in range(n):
+        tops[i], totals[i] = -np.inf, 0.0
+    for c in range(k):
+        for i in range(n):
+            tops[i] = logs[c, i] if logs[c, i] > tops[i] else tops[i]
+    for c in range(k):
+        for i in range(n):
+            gap = logs[c, i] - tops[i]
+            logs[c, i] = exp(gap) * (gap > -20)
+            totals[i] += logs[c, i]
+    for i in range(n):
+        likelihood += tops[i] + log(totals[i])
+        totals[i] = 1 / totals[i]
+    for c in range(k):
+        for i in range(n):
+            logs[c, i] *= totals[i]
+    return likelihood
+
+
+@inner
+def _copy_leading(source: Matrix, target: Matrix, columns: int) -> None:
+    for row in range(len(source)):
+        for column in range(columns):
+            target[row, column] = source[row, column]
 
 
 @kernel
@@ -119,23 +132,30 @@ def run_em(
     memberships: Out[Matrix],
     covariances: Out[Cube],
 ) -> float:
-    """Improve `memberships` (n x k) until the log likelihood, which is returned, gains less than `tolerance`.
+    """Improve `memberships` (k x n) until the log likelihood, which is returned, gains less than `tolerance`.
 
     It is -inf if a component collapses, or ends with less weight than `least_size` items. `covariances` is
     (k + 1) x d x d, the pooled one last.
     """
-    (n, k), d = memberships.shape, covariances.shape[1]
-    sums, coefficients = np.empty((k, terms.shape[1])), np.empty((terms.shape[1], k))
-    inverses, pivots = np.empty((k + 1, d, d)), np.empty((k + 1, d))
-    likelihood = -np.inf
+    (k, n), d = memberships.shape, covariances.shape[1]
+    varying = terms[: 1 + d] if shared else terms
+    sums, coefficients = np.zeros((k, len(terms))), np.empty((k, len(terms)))
+    inverses, pivots, room = np.empty((k + 1, d, d)), np.empty((k + 1, d)), np.empty((2, n))
+    for term in range(len(varying), len(terms)):
+        for i in range(n):
+            sums[0, term] += terms[term, i]
+    likelihood, part = -np.inf, np.empty((k, len(varying)))
     for _ in range(most_steps):
-        np.dot(memberships.T, terms, sums)
+        _copy_leading(np.dot(memberships, varying.T, part), sums, len(varying))
         _covariances(sums, n, shared, spherical, covariances)
-        _invert(covariances, inverses, pivots)
-        if not _coefficients(sums, n, inverses, pivots, coefficients):
+        _invert(covariances, k if shared else 0, inverses, pivots)
+        if not _coefficients(sums, n, shared, inverses, pivots, coefficients):
             return -np.inf
-        np.dot(terms, coefficients, memberships)
-        before, likelihood = likelihood, _normalize(memberships)
+        _copy_leading(coefficients, part, len(varying))
+        np.dot(part, varying, memberships)
+        before, likelihood = likelihood, _normalize(memberships, room[0], room[1])
+        for term in range(len(varying), len(terms)):
+            likelihood += coefficients[0, term] * sums[0, term]
         if likelihood - before < tolerance:
             break
     for c in range(k):
