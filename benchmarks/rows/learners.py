@@ -29,7 +29,7 @@ class QuietNetwork(MLPClassifier):
             return super().fit(x, y)
 
 
-NNET = "nnet(a, class.ind(known), size = 5, decay = 0.1, softmax = TRUE, trace = FALSE)"
+NNET = "nnet(a, class.ind(known), size = 5, decay = 0.3, softmax = TRUE, trace = FALSE)"
 MULTINOM = "multinom(known ~ ., data.frame(a), decay = 0.5, trace = FALSE)"
 RPART = "rpart(known ~ ., data.frame(a), minsplit = 5, minbucket = 2, xval = 0, maxcompete = 0, maxsurrogate = 0)"
 LEARNERS = [
@@ -65,7 +65,7 @@ LEARNERS = [
     (
         "Neural network, 5 units,",
         {"name": "neural_network"},
-        QuietNetwork(5, "logistic", solver="lbfgs", alpha=0.2, max_iter=100, random_state=0),
+        QuietNetwork(5, "logistic", solver="lbfgs", alpha=0.6, max_iter=100, random_state=0),
         "nnet",
         f"predict({NNET}, b, type = 'class')",
     ),

@@ -1,10 +1,10 @@
-"""Mixtures, maps, fuzzy c-means, dimension reduction and spectral biclustering."""
+"""Mixtures, maps, fuzzy c-means, the methods that scatter genes, and dimension reduction."""
 
 from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
-from sklearn.cluster import SpectralBiclustering
+from sklearn.cluster import HDBSCAN
 from sklearn.decomposition import PCA
 from sklearn.manifold import smacof
 from sklearn.metrics import adjusted_rand_score
@@ -12,26 +12,22 @@ from sklearn.mixture import BayesianGaussianMixture
 
 from benchmarks.data import simulated
 from benchmarks.peers import Row, python_peer, r_peer
+from benchmarks.rows.partitions import PLAIN
 from tests.planted import gene_modules
 from tests.support import make_dataset, public
+from tightfold.methods.parallel import CORES
 
 GOLUB = partial(public, "golub")
 MODULES, TRUTH = gene_modules(1, 1, size=50)
 MODELS = 'c("EII", "VII", "EEI", "VVI", "EEE", "VVV")'
-BOARD = np.arange(2000) % 3
 
 
 def modules():
     return make_dataset(MODULES.T)
 
 
-def checkerboard():
-    rng = np.random.default_rng(0)
-    return make_dataset(rng.normal(size=(90, 2000)) + np.eye(3)[np.ix_(np.arange(90) % 3, BOARD)])
-
-
 def cluster(axis, **method):
-    return {"type": "cluster", "axis": axis, "method": method, "preprocess": [], "structure_test": False}
+    return {"type": "cluster", "axis": axis, "method": method, **PLAIN}
 
 
 def reduce(name, **fields):
@@ -69,9 +65,12 @@ def recovered_modules(result):
     return adjusted_rand_score(TRUTH, [label or 0 for label in result["labels"]])
 
 
-def recovered_board(result):
-    group = {gene: block["genes"][0] for block in result["biclusters"] for gene in block["genes"]}
-    return adjusted_rand_score(BOARD, [group[f"g{gene}"] for gene in range(len(BOARD))])
+def as_well_recovered(result, labels):
+    return no_worse("adjusted Rand", recovered_modules, larger=True)(result, adjusted_rand_score(TRUTH, labels))
+
+
+def as_high_a_bic(result, theirs):
+    return no_worse("best BIC", lambda result: max(result["criteria"]["bic"]["values"]), larger=True)(result, theirs)
 
 
 def mclust(items, dimensions, most):
@@ -130,6 +129,31 @@ ROWS = [
         no_worse("adjusted Rand", recovered_modules, larger=True),
     ),
     Row(
+        "BIC by k, k <= 9, 1,000 genes x 8",
+        lambda: make_dataset(MODULES.T[:8]),
+        {"type": "estimate_k", "axis": "genes", "k": list(range(1, 10)), "criteria": ["bic"], **PLAIN},
+        [mclust("t(x)", 8, 9)],
+        as_high_a_bic,
+    ),
+    Row(
+        "Penalized k-means, k = 10, 1,000 genes",
+        modules,
+        cluster("genes", name="penalized_kmeans", k=10),
+        [
+            r_peer(
+                "tclust::tkmeans, told the share to trim", ["tclust"], "tkmeans(t(x), 10, alpha = 0.5)", "fit$cluster"
+            )
+        ],
+        as_well_recovered,
+    ),
+    Row(
+        "CLICK, 1,000 genes",
+        modules,
+        cluster("genes", name="click", require_structure=False),
+        [python_peer("scikit-learn HDBSCAN", lambda x, _: HDBSCAN(10, n_jobs=CORES, copy=False).fit_predict(x.T))],
+        as_well_recovered,
+    ),
+    Row(
         "SOM, 4 x 4, golub genes",
         GOLUB,
         cluster("genes", name="som", rows=4, columns=4),
@@ -142,17 +166,5 @@ ROWS = [
         cluster("genes", name="fuzzy", k=8, fuzzifier=1.2),
         [r_peer("cmeans", ["e1071"], "cmeans(t(x), 8, m = 1.2, iter.max = 1000)", "fit$withinerror * ncol(x)")],
         no_worse("objective", detail("objective")),
-    ),
-    Row(
-        "Spectral biclustering, 2,000 x 90",
-        checkerboard,
-        {"type": "bicluster", "method": {"name": "spectral"}, "preprocess": []},
-        [
-            python_peer(
-                "scikit-learn SpectralBiclustering",
-                lambda x, _: adjusted_rand_score(BOARD, SpectralBiclustering(3, random_state=0).fit(x).column_labels_),
-            )
-        ],
-        no_worse("adjusted Rand", recovered_board, larger=True),
     ),
 ]

@@ -1,4 +1,4 @@
-"""K-means, tight clustering, the criteria for k, and consensus. Penalized k-means and Clest have no peer."""
+"""K-means, tight clustering, the criteria for k, and consensus."""
 
 from functools import partial
 
@@ -58,6 +58,11 @@ def criterion_row(work, name, peers, tolerance, *, target=None, **fields):
 
     request = {"type": "estimate_k", "method": KMEANS, "k": list(range(1, 6)), "criteria": [name], **PLAIN, **fields}
     return Row(work, GOLUB, request, peers, same_curve, target)
+
+
+def as_near_to_three(result, theirs):
+    ours = result["criteria"]["clest"]["best_k"]
+    return abs(ours - 3) <= abs(theirs - 3), f"k = {ours} against {theirs}"
 
 
 def scored(score):
@@ -130,6 +135,20 @@ ROWS = [
         "prediction_strength",
         [r_peer("fpc", ["fpc"], "prediction.strength(prcomp(x)$x, 2, 5, M = 20, runs = 10)", "fit$mean.pred")],
         0.1,
+    ),
+    Row(
+        "Clest, 500 x 60, three classes",
+        partial(simulated, 500, 60, n_classes=3),
+        {"type": "estimate_k", "method": KMEANS, "k": list(range(1, 6)), "criteria": ["clest"], **PLAIN},
+        [
+            r_peer(
+                "RSKC::Clest",
+                ["RSKC"],
+                "Clest(x, 5, 0, B = 20, B0 = 20, nstart = 10, L1 = NULL, silent = TRUE)",
+                "fit$K",
+            )
+        ],
+        as_near_to_three,
     ),
     criterion_row(
         "Calinski-Harabasz, golub samples",

@@ -93,11 +93,15 @@ def bootstrap_splits(count, n):
     return [(bag, np.setdiff1d(np.arange(n), bag)) for bag in bags]
 
 
+def same_folds(n_samples, n_classes):
+    """Those that the service draws for simulated data."""
+    return CrossValidation().splits(np.arange(n_samples) % n_classes, np.arange(n_samples), Seed(0).child("splits"))
+
+
 def in_python(title, classifier, estimator, n_genes=50):
     selection, steps = ({"name": "f", "n_genes": n_genes}, [SelectKBest(k=n_genes)]) if n_genes else (NONE, [])
     work = f"{title} on {f'the best {n_genes}' if n_genes else 'all'} genes, 10-fold CV, 20,000 x 200"
-    same_folds = CrossValidation().splits(np.arange(200) % 2, np.arange(200), Seed(0).child("splits"))
-    peer = python_peer("scikit-learn", validated(*steps, estimator, splits=same_folds))
+    peer = python_peer("scikit-learn", validated(*steps, estimator, splits=same_folds(200, 2)))
     return Row(work, usual, classify(selection, classifier, validation=TEN_FOLD), [peer], no_more_errors)
 
 
