@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 
 from tests.support import latent_noise, public, reference
 from tightfold.errors import InvalidInputError
+from tightfold.methods.classify import svm_votes
 from tightfold.methods.classify.base import Classifier, Trial
 from tightfold.methods.classify.svm import Svm
 from tightfold.methods.classify.svm_model import FittedSvm
@@ -182,3 +183,14 @@ def test_elimination_by_fraction_lands_on_each_size():
         weights = SVC(kernel="linear", tol=1e-9).fit(x[:, left], y).coef_[0]
         left = left[np.argsort(-np.abs(weights))[:size]]
         assert size > 100 or set(order[:size]) == set(left)
+
+
+def test_large_classes_calibrate_on_fewer_folds_to_much_the_same_slope(monkeypatch):
+    """The third class is small, so its pairs keep all five folds."""
+    y = np.repeat([0, 1, 2], [600, 600, 40])
+    x = np.random.default_rng(0).normal(size=(len(y), 5)) + np.eye(3, 5)[y]
+    slopes = Svm().fit(x, y, 3, Seed(0)).slopes
+    monkeypatch.setattr(svm_votes, "_ENOUGH", 1000)
+    from_all = Svm().fit(x, y, 3, Seed(0)).slopes
+    assert 0 < abs(slopes[0] / from_all[0] - 1) < 0.2
+    np.testing.assert_allclose(slopes[1:], from_all[1:], rtol=1e-5)

@@ -1,4 +1,4 @@
-"""exp and log for kernels, good to a few units in the last place.
+"""exp, log and softmax for kernels, good to a few units in the last place.
 
 A loop that calls the C library's runs one value at a time. These are plain arithmetic, so their loops vectorize.
 """
@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from tightfold.arrays import Matrix, Vector
 from tightfold.methods.kernels import inner
 
 _LOG_2 = math.log(2)
@@ -40,3 +41,29 @@ def log(x: float) -> float:
     rest = float(np.int64(bits - (twos << 52)).view(np.float64))
     ratio = (rest - 1) / (rest + 1)
     return ratio * _polynomial(_ODD_INVERSES, ratio * ratio) + float(np.int32(twos)) * _LOG_2
+
+
+@inner
+def softmax_columns(logs: Matrix, least: float, tops: Vector, totals: Vector) -> float:
+    """Turn each column of log odds into probabilities, which are 0 below its top + `least`.
+
+    Fills `tops`, and returns the sum of minus the log of each column's largest probability. `totals` is scratch.
+    """
+    (k, n), summed = logs.shape, 0.0
+    for i in range(n):
+        tops[i], totals[i] = -np.inf, 0.0
+    for c in range(k):
+        for i in range(n):
+            tops[i] = logs[c, i] if logs[c, i] > tops[i] else tops[i]
+    for c in range(k):
+        for i in range(n):
+            gap = logs[c, i] - tops[i]
+            logs[c, i] = exp(gap) * (gap > least)
+            totals[i] += logs[c, i]
+    for i in range(n):
+        summed += log(totals[i])
+        totals[i] = 1 / totals[i]
+    for c in range(k):
+        for i in range(n):
+            logs[c, i] *= totals[i]
+    return summed

@@ -21,10 +21,10 @@ from tightfold.methods.classify.covariance import (
 from tightfold.methods.classify.discriminant_model import FittedLda, FittedQda, Shrinkage, posteriors
 from tightfold.methods.classify.gaussian import class_priors
 from tightfold.methods.cost import Cost
-from tightfold.methods.grams import grams_of
 from tightfold.methods.kernels import inner, kernel
 from tightfold.methods.loops import dot
 from tightfold.methods.parallel import blocks
+from tightfold.methods.products import grams_of
 from tightfold.methods.seeds import Seed
 from tightfold.methods.tuning import Choices
 from tightfold.schema import doc

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tightfold.arrays import Matrix, Vector
 from tightfold.methods.classify.base import Fitted
 from tightfold.methods.classify.gaussian import check_priors
+from tightfold.methods.products import row_by_row
 from tightfold.schema import Schema, doc
 
 Shrinkage = Annotated[float, doc("0 is the sample covariance; 1 is the pooled variances alone.", 0.3, ge=0, le=1)]
@@ -57,8 +58,8 @@ class FittedLda(Fitted):
         _check_shapes(self, means=(n_classes, n_features), weights=(n_classes, n_features), intercepts=(n_classes,))
 
     def probabilities(self, x: Matrix) -> Matrix:
-        with np.errstate(over="ignore", invalid="ignore"):  # unlike @, einsum rounds a row the same in any batch
-            logs = np.einsum("ij,kj->ik", np.ascontiguousarray(x), self.weights) + self.intercepts
+        with np.errstate(over="ignore", invalid="ignore"):
+            logs = row_by_row(x, self.weights) + self.intercepts
         return posteriors(logs, self.priors)
 
     def explain(self, features: list[str], classes: list[str]) -> DiscriminantExplanation:
@@ -99,7 +100,7 @@ class FittedQda(Fitted):
         with np.errstate(over="ignore", invalid="ignore"):
             for k, whitener in enumerate(self.whiteners):
                 z = np.subtract(x, self.means[k], order="C") * self.scales
-                white = np.einsum("ij,kj->ik", z, whitener)
+                white = row_by_row(z, whitener)
                 distances[:, k] = self.ridges[k] * np.einsum("ij,ij->i", z, z) - np.einsum("ij,ij->i", white, white)
             logs = -(np.abs(distances) + self.log_determinants) / 2
         return posteriors(logs, self.priors)

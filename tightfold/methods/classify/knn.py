@@ -147,7 +147,8 @@ class FittedKnn(Fitted):
 
     def probabilities(self, x: Matrix) -> Matrix:
         out = np.empty((1, len(x), len(self.weights)))
-        distances = np.nan_to_num(_distances(x, self.samples, self.distance), copy=False, nan=np.inf)
+        distances = _distances(x, self.samples, self.distance)
+        np.fmin(distances, np.finfo(float).max, out=distances)  # a NaN too
         _vote(distances[None], self.labels[None], np.array([self.k]), self.weights[None], out)
         return out.reshape(out.shape[1:])
 

@@ -47,7 +47,7 @@ class NeuralNetwork(DecayClassifier):
     decay: Annotated[
         Choices[_Decay],
         doc("The penalty on the squared weights, as in R's nnet.", 0.1),
-    ] = 0.1
+    ] = 0.3
     max_iterations: Annotated[Choices[_Steps], doc("The most L-BFGS steps.", 100)] = 100
     tunable = ("hidden", "decay")
 

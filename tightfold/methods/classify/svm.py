@@ -14,8 +14,8 @@ from tightfold.methods.classify.svm_model import Coef0, Degree, FittedSvm, Kerne
 from tightfold.methods.classify.svm_solver import Penalty, pair_signs, solve_machines
 from tightfold.methods.classify.svm_votes import FOLDS, couple, fit_slopes, with_folds
 from tightfold.methods.cost import Cost
-from tightfold.methods.grams import grams_of
 from tightfold.methods.parallel import blocks
+from tightfold.methods.products import grams_of
 from tightfold.methods.seeds import Seed
 from tightfold.methods.tuning import Choices
 from tightfold.schema import doc

@@ -10,6 +10,7 @@ from tightfold.arrays import Matrix, Vector
 from tightfold.methods.classify.base import Fitted
 from tightfold.methods.classify.svm_solver import class_pairs
 from tightfold.methods.classify.svm_votes import couple
+from tightfold.methods.products import row_by_row
 from tightfold.schema import Schema, doc
 
 KernelName = Annotated[
@@ -98,14 +99,14 @@ class FittedSvm(Fitted):
             raise ValueError("`class_weights` must be 0, or between 1e-100 and 1e100, and not all 0")
 
     def decisions(self, x: Matrix) -> Matrix:
-        """Samples by pairs. Unlike a matrix product, einsum rounds a row the same way in any batch."""
+        """Samples by pairs."""
         with np.errstate(over="ignore", invalid="ignore"):
             centred = np.subtract(x, self.center, order="C")
-            values = np.einsum("ij,kj->ik", centred, self.vectors)
+            values = row_by_row(centred, self.vectors)
             if self.coefficients is not None:
                 lengths = (np.einsum("ij,ij->i", rows, rows) for rows in (centred, self.vectors))
                 values = Similarity(self.kernel, self.gamma, self.degree, self.coef0).of(values, *lengths)
-                values = np.einsum("ij,kj->ik", values, self.coefficients)
+                values = row_by_row(values, self.coefficients)
             decisions: Matrix = values + self.intercepts
         return decisions
 

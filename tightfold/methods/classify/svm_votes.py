@@ -10,16 +10,23 @@ from tightfold.arrays import Cube, IntMatrix, Matrix, Out, Vector
 from tightfold.methods.kernels import inner, kernel
 
 FOLDS = 5
+_ENOUGH = 100
+"""Held-out samples of a pair's smaller class."""
 LEAST_SLOPE = 1e-3
 """Where held-out samples show no skill, probabilities are nearly even, but still side with the machine."""
 
 
 def with_folds(signs: Cube, labelings: IntMatrix) -> NDArray[np.float64]:
-    """Labelings x (1 + FOLDS) x pairs x samples: each machine, then the same without each stratified fold."""
+    """Labelings x (1 + FOLDS) x pairs x samples: each machine, then the same without each stratified fold.
+
+    Once enough samples have been held out to fit a slope, the machines for later folds get no samples at all.
+    """
     folds = np.full((len(signs), signs.shape[2]), -1)
     folds[:, : labelings.shape[1]] = labelings.argsort(axis=1, kind="stable").argsort(axis=1) % FOLDS + 1
     kept = folds[:, None, None, :] != np.arange(1 + FOLDS)[:, None, None]
-    masked: NDArray[np.float64] = signs[:, None] * kept
+    smaller = np.minimum((signs > 0).sum(axis=2), (signs < 0).sum(axis=2))
+    needed = np.arange(-1, FOLDS)[:, None] * smaller[:, None] < _ENOUGH * FOLDS
+    masked: NDArray[np.float64] = signs[:, None] * kept * needed[..., None]
     return masked
 
 
@@ -30,7 +37,8 @@ def fit_slopes(signs: NDArray[np.float64], decisions: NDArray[np.float64]) -> Cu
     with his softened targets, but with no intercept, so that a half is the machine's own boundary.
     """
     whole = signs[:, 0, :, None]
-    margins = ((signs[:, :1] - signs[:, 1:])[:, :, :, None] * decisions[:, 1:]).sum(axis=1)
+    held_out = (signs[:, :1] - signs[:, 1:]) * signs[:, 1:].any(axis=-1, keepdims=True)
+    margins = (held_out[:, :, :, None] * decisions[:, 1:]).sum(axis=1)
     positives, negatives = (whole > 0).sum(axis=-1, keepdims=True), (whole < 0).sum(axis=-1, keepdims=True)
     targets = 1 - 1 / (np.where(whole > 0, positives, negatives) + 2)
     slopes: Cube = np.zeros(margins.shape[:-1])

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from tightfold.arrays import Ints, Matrix, Out, Vector
 from tightfold.methods.classify.base import Classifier, Fitted, Trial
 from tightfold.methods.cost import Cost
+from tightfold.methods.elementary import exp, softmax_columns
 from tightfold.methods.kernels import inner, kernel
-from tightfold.methods.loops import add_scaled, dot
+from tightfold.methods.loops import add_scaled, dot, dots
 from tightfold.methods.parallel import gram, matmul
+from tightfold.methods.products import row_by_row
 from tightfold.methods.seeds import Seed
 
 _MEMORY = 10
@@ -25,47 +27,55 @@ _CURVATURE = 0.03
 
 
 @inner
-def _loss(z: Matrix, y: Ints, n_classes: int, hidden: int, penalty: Vector, theta: Vector, gradient: Vector) -> float:
+def _weighted_sums(weights: Matrix, rows: Matrix, out: Matrix) -> None:
+    """`weights @ rows`, four of the rows at a time."""
+    last = len(rows) - 1
+    for i0 in range(0, len(rows), 4):
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        for k in range(len(weights)):
+            w0, w1 = weights[k, i0], weights[k, i1] * (i1 > i0)
+            w2, w3 = weights[k, i2] * (i2 > i1), weights[k, i3] * (i3 > i2)
+            for j in range(rows.shape[1]):
+                added = w0 * rows[i0, j] + w1 * rows[i1, j] + w2 * rows[i2, j] + w3 * rows[i3, j]
+                out[k, j] = added + (out[k, j] if i0 else 0.0)
+
+
+@inner
+def _loss(
+    z: Matrix, y: Ints, n_classes: int, hidden: int, penalty: Vector, theta: Vector, gradient: Vector, room: Matrix
+) -> float:
     """Minus the log likelihood plus sum(penalty * theta^2), and its gradient. The last column of `z` is constant.
 
     `theta` holds the first layer, a row for each unit, and then a row for each class if that layer is hidden.
     """
-    width, units = z.shape[1], hidden or n_classes
-    cut, loss = units * width, 0.0
+    (n, width), units = z.shape, hidden or n_classes
+    cut = units * width
     first, first_slope = theta[:cut].reshape(units, width), gradient[:cut].reshape(units, width)
     second, second_slope = theta[cut:].reshape(-1, hidden + 1), gradient[cut:].reshape(-1, hidden + 1)
-    active, back, out = np.ones(units + 1), np.empty(units + 1), np.empty(n_classes)
+    out, active, back = room[:n_classes], room[n_classes:][: hidden + 1], room[n_classes + hidden + 1 : -3]
+    own, tops = room[-3], room[-2]
+    dots(first, z, active[:hidden] if hidden else out)
+    if hidden:
+        for unit in range(hidden):
+            for i in range(n):
+                active[unit, i] = 1 / (1 + exp(min(-active[unit, i], 700.0)))
+        _weighted_sums(second, active, out)
+    for i in range(n):
+        own[i] = out[y[i], i]
+    loss = softmax_columns(out, -700.0, tops, room[-1])
+    for i in range(n):
+        loss += tops[i] - own[i]
+        out[y[i], i] -= 1
+    if hidden:
+        dots(out, active, second_slope)
+        _weighted_sums(np.ascontiguousarray(second.T), out, back)
+        for unit in range(hidden):
+            for i in range(n):
+                back[unit, i] *= active[unit, i] * (1 - active[unit, i])
+    _weighted_sums(back[:hidden] if hidden else out, z, first_slope)
     for j in range(len(theta)):
-        gradient[j] = 2 * penalty[j] * theta[j]
+        gradient[j] += 2 * penalty[j] * theta[j]
         loss += penalty[j] * theta[j] * theta[j]
-    for i in range(len(z)):
-        for unit in range(units):
-            total = 0.0
-            for j in range(width):
-                total += first[unit, j] * z[i, j]
-            active[unit], back[unit] = 1 / (1 + np.exp(-total)) if hidden else total, 0.0
-        top, total = -np.inf, 0.0
-        for k in range(n_classes):
-            out[k] = 0.0 if hidden else active[k]
-            for unit in range(hidden + 1 if hidden else 0):
-                out[k] += second[k, unit] * active[unit]
-            top = max(top, out[k])
-        loss += top - out[y[i]]
-        for k in range(n_classes):
-            out[k] = np.exp(out[k] - top)
-            total += out[k]
-        loss += np.log(total)
-        for k in range(n_classes):
-            error = out[k] / total - (y[i] == k)
-            if not hidden:
-                back[k] = error
-            for unit in range(hidden + 1 if hidden else 0):
-                second_slope[k, unit] += error * active[unit]
-                back[unit] += error * second[k, unit] * active[unit] * (1 - active[unit])
-        for unit in range(units):
-            pull = back[unit]
-            for j in range(width):
-                first_slope[unit, j] += pull * z[i, j]
     return loss
 
 
@@ -78,7 +88,8 @@ def _minimize(
     moves, changes = np.empty((_MEMORY, size)), np.empty((_MEMORY, size))
     curvatures, shares = np.empty(_MEMORY), np.empty(_MEMORY)
     gradient, trial, new_gradient, direction = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    loss = _loss(z, y, n_classes, hidden, penalty, theta, gradient)
+    room = np.ones((n_classes + 2 * (hidden + 1) + 3, len(z)))
+    loss = _loss(z, y, n_classes, hidden, penalty, theta, gradient, room)
     stored, scale = 0, 1 / np.sqrt(1 + dot(gradient, gradient))
     for _ in range(steps):
         for j in range(size):
@@ -98,7 +109,7 @@ def _minimize(
             for j in range(size):
                 trial[j] = theta[j] + direction[j]
                 direction[j] /= 4
-            new_loss = _loss(z, y, n_classes, hidden, penalty, trial, new_gradient)
+            new_loss = _loss(z, y, n_classes, hidden, penalty, trial, new_gradient, room)
             if new_loss <= loss - 1e-4 * promise:
                 break
             promise = promise / 4 if promise < np.inf else 0.0
@@ -145,8 +156,7 @@ class Layer(NamedTuple):
     biases: Vector
 
     def __call__(self, x: Matrix) -> Matrix:
-        """Unlike BLAS, einsum gives a sample the same bits alone and in a batch."""
-        sums: Matrix = np.einsum("ij,kj->ik", x, self.weights) + self.biases
+        sums: Matrix = row_by_row(x, self.weights) + self.biases
         return sums
 
     def check(self, n_inputs: int, n_outputs: int) -> None:

@@ -12,6 +12,7 @@ from tightfold.arrays import IntCube, IntMatrix, Ints, Matrix, Out, Vector
 from tightfold.methods.cluster.dendrogram import Merges, cut
 from tightfold.methods.distances import Points
 from tightfold.methods.kernels import inner, kernel
+from tightfold.methods.loops import span
 
 Linkage = Literal["single", "complete", "average", "centroid", "ward"]
 _SINGLE, _COMPLETE, _AVERAGE, _CENTROID, _WARD = range(5)
@@ -58,11 +59,16 @@ def _updated(rule: int, to_a: float, to_b: float, gap: float, a: float, b: float
 
 @inner
 def _look(d: Matrix, i: int, nearest: Ints, bound: Vector) -> None:
-    row, least, where = d[i, i + 1 :], np.inf, -1
-    for j in range(len(row)):
-        if row[j] < least:
-            least, where = row[j], j
-    nearest[i], bound[i] = i + 1 + where, least
+    """Counting the distances below the least so far vectorizes, and most stretches of a row have none."""
+    least, where = np.inf, i
+    for start in range(i + 1, len(d), 64):
+        stop, below = min(start + 64, len(d)), 0
+        for j in span(start, stop):
+            below += d[i, j] < least
+        for j in span(start, stop if below else start):
+            if d[i, j] < least:
+                least, where = d[i, j], int(np.int64(j))
+    nearest[i], bound[i] = where, least
 
 
 @inner
@@ -81,7 +87,7 @@ def _agglomerate(d: Out[Matrix], rule: int, pairs: Out[IntMatrix], heights: Out[
     live, nearest, bound, size = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n)
     winners, to_a, to_b = new_tournament(n), np.empty(n), np.empty(n)
     for i in range(n):
-        for j in range(i + 1, n if rule >= _CENTROID else 0):
+        for j in span(i + 1, n if rule >= _CENTROID else 0):
             d[i, j] *= d[i, j]
         live[i], size[i] = i, 1.0
         _look(d, i, nearest, bound)

@@ -64,7 +64,9 @@ def _fit_similarities(similarities: Matrix, homogeneity: float | None) -> Simila
         sds = np.maximum(np.sqrt((weights * (values - means) ** 2).sum(axis=2, keepdims=True) / shares), _LEAST_SD)
         sds[1] = np.maximum(sds[1], _LEAST_SPREAD * sds[0])
         logs = np.log(shares / sds) - ((values - means) / sds) ** 2 / 2
-        chance = expit(logs[1] - logs[0])
+        before, chance = chance, expit(logs[1] - logs[0])
+        if np.abs(chance - before).max() < 1e-5:
+            break
     best = (np.logaddexp(*logs) @ mass).argmax()
     return SimilarityModel(
         mates_share=float(shares[1, best, 0] / shares[:, best].sum()),

@@ -7,12 +7,13 @@ components share their covariance, they differ only in the terms 1 and x_a, and 
 
 import numpy as np
 
-from tightfold.arrays import Cube, Matrix, Out, Vector
-from tightfold.methods.elementary import exp, log
+from tightfold.arrays import Cube, Matrix, Out
+from tightfold.methods.elementary import log, softmax_columns
 from tightfold.methods.kernels import inner, kernel
 
 _RIDGE = 1e-10
 """Added to variances, on data whose mean square is 1, so that exact copies have a finite likelihood."""
+_NEGLIGIBLE = -20.0
 _THINNEST = 1e-3
 """A component has collapsed when a conditional variance is under this share of the pooled one."""
 
@@ -92,29 +93,6 @@ def _coefficients(sums: Matrix, n: int, shared: bool, inverses: Cube, pivots: Ma
 
 
 @inner
-def _normalize(logs: Matrix, tops: Vector, totals: Vector) -> float:
-    """Turn each column of log joint densities into posterior probabilities. Returns the log likelihood."""
-    (k, n), likelihood = logs.shape, 0.0
-    for i in range(n):
-        tops[i], totals[i] = -np.inf, 0.0
-    for c in range(k):
-        for i in range(n):
-            tops[i] = logs[c, i] if logs[c, i] > tops[i] else tops[i]
-    for c in range(k):
-        for i in range(n):
-            gap = logs[c, i] - tops[i]
-            logs[c, i] = exp(gap) * (gap > -20)
-            totals[i] += logs[c, i]
-    for i in range(n):
-        likelihood += tops[i] + log(totals[i])
-        totals[i] = 1 / totals[i]
-    for c in range(k):
-        for i in range(n):
-            logs[c, i] *= totals[i]
-    return likelihood
-
-
-@inner
 def _copy_leading(source: Matrix, target: Matrix, columns: int) -> None:
     for row in range(len(source)):
         for column in range(columns):
@@ -153,7 +131,9 @@ def run_em(
             return -np.inf
         _copy_leading(coefficients, part, len(varying))
         np.dot(part, varying, memberships)
-        before, likelihood = likelihood, _normalize(memberships, room[0], room[1])
+        before, likelihood = likelihood, softmax_columns(memberships, _NEGLIGIBLE, room[0], room[1])
+        for i in range(n):
+            likelihood += room[0, i]
         for term in range(len(varying), len(terms)):
             likelihood += coefficients[0, term] * sums[0, term]
         if likelihood - before < tolerance:

@@ -16,10 +16,10 @@ from tightfold.methods.classify import svm_solver as solver
 from tightfold.methods.classify.cholesky import add_outer
 from tightfold.methods.classify.svm_solver import BETA, GRADIENT, RIDGE, SCRATCH, SIGN, STATE_ROWS, Penalty
 from tightfold.methods.cost import Cost
-from tightfold.methods.grams import grams_of
 from tightfold.methods.kernels import inner, kernel
 from tightfold.methods.loops import dot
 from tightfold.methods.parallel import gram
+from tightfold.methods.products import grams_of
 from tightfold.methods.seeds import Seed
 from tightfold.methods.select.base import Ranking, Selector
 from tightfold.methods.tuning import Choices
