@@ -1,41 +1,13 @@
 """`python -m service FD`: serve the API on a listening socket that the `tightfold` command has opened."""
 
-import re
+import gc
 import socket
 import sys
 
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from service.app import create_app
-from service.backend import Backend
-from tightfold import logs
-from tightfold.settings import Settings
-
-
-class _Protocol(HttpToolsProtocol):
-    """Java's HttpClient offers HTTP/2 with each request, and httptools drops the body of such a request."""
-
-    def data_received(self, data: bytes) -> None:
-        if self.cycle is None or self.cycle.response_complete:
-            head, gap, body = data.partition(b"\r\n\r\n")
-            data = re.sub(rb"(?i)\nupgrade: h2c", b"\nIgnored: h2c", head) + gap + body
-        super().data_received(data)
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, backend: Backend) -> None:
-        # Keep-alive outlasts the usual client's, so that the client closes first and no request meets a closing socket.
-        options = {"timeout_keep_alive": 75, "timeout_graceful_shutdown": 20, "http": _Protocol}
-        super().__init__(uvicorn.Config(create_app(backend), log_config=None, access_log=False, **options))  # type: ignore[arg-type]
-        self._backend = backend
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._backend.endings.close()
-        await super().shutdown(sockets)
-
-
 if __name__ == "__main__":
-    settings = Settings()
-    logs.configure(settings.log_level)
-    _Server(Backend(settings)).run([socket.socket(fileno=int(sys.argv[1]))])
+    gc.disable()  # importing makes no garbage, and looking for it takes a fifth of the time
+    from service.server import serve
+
+    gc.freeze()
+    gc.enable()
+    serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,5 +1,6 @@
 """The API's side of the processes that make artifacts. They start on demand, and end when idle or with the API."""
 
+import gc
 import logging
 import multiprocessing
 import time
@@ -32,8 +33,10 @@ class Entry(NamedTuple):
 
 
 def _serve(connection: Connection, settings: Settings) -> None:
+    gc.disable()  # importing makes no garbage
     from service.drawing import serve
 
+    gc.enable()
     serve(connection, settings)
 
 
@@ -45,7 +48,7 @@ class _Artist:
         self._running: tuple[BaseProcess, Connection] | None = None
         self.last_job = ""
 
-    def _connection(self) -> Connection:
+    def connection(self) -> Connection:
         if self._running is None:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
@@ -62,7 +65,7 @@ class _Artist:
             process.join()
 
     def _converse(self, order: Order, body: IO[bytes]) -> list[Entry] | Exception:
-        connection, deadline, entries = self._connection(), time.monotonic() + _MOST_SECONDS, list[Entry]()
+        connection, deadline, entries = self.connection(), time.monotonic() + _MOST_SECONDS, list[Entry]()
         connection.send(order)
         while connection.poll(deadline - time.monotonic()):
             match answer := connection.recv():
@@ -97,6 +100,8 @@ class Studio:
     def __init__(self, settings: Settings) -> None:
         self._idle = [_Artist(settings) for _ in range(_PROCESSES)]
         self._turns, self._threads = CapacityLimiter(_PROCESSES), CapacityLimiter(_PROCESSES)
+        if settings.warm_up_artifacts:
+            self._idle[-1].connection()
 
     async def fill(self, order: Order, body: IO[bytes]) -> list[Entry]:
         """Write the named artifact to `body`. Waiting for a turn holds none of the threads that other requests use."""

@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     long_jobs: int | None = Field(default=None, ge=1)
     short_jobs: int | None = Field(default=None, ge=1)
     warm_up: bool = True
+    warm_up_artifacts: bool = False
     lease_seconds: float = Field(default=10, ge=1)
     shutdown_seconds: float = Field(default=3, ge=0)
     short_job_seconds: float = Field(default=5, gt=0)

@@ -76,7 +76,7 @@ def run(
         if any(out.glob("*")):
             raise click.ClickException(f"{out} is not empty. Name a new folder, so that two runs cannot be mixed up.")
         out.mkdir(parents=True, exist_ok=True)
-    with connect(url, key) as client:
+    with connect(url, key, will_draw=out is not None) as client:
         dataset = client.send_files("/v1/datasets", matrix, samples, {"name": matrix.name} | fields)
         _warn(dataset)
         job = client.finish({"dataset_id": dataset["id"], "analysis": analysis, "seed": seed})

@@ -57,12 +57,12 @@ class Client:
 
 
 @contextlib.contextmanager
-def connect(url: str | None, key: str | None) -> Iterator[Client]:
+def connect(url: str | None, key: str | None, *, will_draw: bool = False) -> Iterator[Client]:
     """To the service at `url`, or else to a temporary one."""
     with contextlib.ExitStack() as cleanup:
         own = None
         if url is None:
-            own, url, key = cleanup.enter_context(stack.temporary())
+            own, url, key = cleanup.enter_context(stack.temporary(will_draw=will_draw))
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         timeout = httpx.Timeout(3600, connect=10)
         http = cleanup.enter_context(

@@ -118,12 +118,13 @@ def running(
 
 
 @contextlib.contextmanager
-def temporary() -> Iterator[tuple[Stack, str, str]]:
+def temporary(*, will_draw: bool) -> Iterator[tuple[Stack, str, str]]:
     """A private service for one command, with its URL and key. It compiles only the kernels that the job needs."""
     key = secrets.token_urlsafe()
     environment = {
         "TIGHTFOLD_API_KEYS": f"run:{key}",
         "TIGHTFOLD_WARM_UP": "false",
+        "TIGHTFOLD_WARM_UP_ARTIFACTS": str(will_draw),
         "TIGHTFOLD_LOG_LEVEL": os.environ.get("TIGHTFOLD_LOG_LEVEL", "ERROR"),
     }
     settings = Settings(host="127.0.0.1", port=0)
