@@ -21,6 +21,7 @@ from tightfold.arrays import Cube, IntMatrix, Ints, Matrix, Out, Vector
 from tightfold.errors import InvalidInputError
 from tightfold.methods.classify import cholesky
 from tightfold.methods.kernels import inner, kernel
+from tightfold.methods.parallel import pmap
 from tightfold.schema import doc
 
 Penalty = Annotated[float, doc("The cost of a sample on the wrong side of its margin.", 1, ge=1e-9, le=1e9)]
@@ -28,6 +29,8 @@ TOLERANCE = 1e-9
 """On the optimality conditions, in margins."""
 RIDGE = 1e-11
 """As a share of `scale`, the mean of K's diagonal."""
+_WORTH_A_THREAD = 400
+"""Samples."""
 
 # The rows of a machine's `state`. FACING is 1 for a sample at its lower bound, -1 at its upper, and 0 if free or out.
 SIGN, BETA, GRADIENT, FACING, RESIDUAL, BEFORE, STEP, SCRATCH = range(8)
@@ -247,7 +250,14 @@ def solve_machines(
     """
     n = signs.shape[-1]
     decisions = np.empty((*signs.shape[:-1], len(costs), n))
-    room = np.empty((STATE_ROWS, n)), np.empty((n, n)), np.empty(n, np.int64)
-    flat = decisions.reshape(-1, len(costs), n)
-    require_convergence(_solve_paths(grams, signs.reshape(-1, n), costs, betas.reshape(-1, n), flat, *room))
+    signs, betas, flat = signs.reshape(-1, n), betas.reshape(-1, n), decisions.reshape(-1, len(costs), n)
+
+    def some(rows: slice) -> bool:
+        room = np.empty((STATE_ROWS, n)), np.empty((n, n)), np.empty(n, np.int64)
+        return _solve_paths(grams, signs[rows], costs, betas[rows], flat[rows], *room)
+
+    if len(grams) == 1 and n >= _WORTH_A_THREAD:
+        require_convergence(all(pmap(some, [slice(row, row + 1) for row in range(len(signs))])))
+    else:
+        require_convergence(some(slice(None)))
     return decisions
