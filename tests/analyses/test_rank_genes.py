@@ -46,6 +46,29 @@ def test_the_default_matches_limma_over_http(api, data, name):
     assert_matches_limma(api.result(api.upload(data), RANK), name)
 
 
+@pytest.mark.parametrize(
+    ("data", "name"), [("golub", "golub_with_gaps_limma"), ("srbct-train", "srbct_with_gaps_limma")]
+)
+def test_genes_with_gaps_match_limma(data, name):
+    whole = public(data)
+    sample, gene = np.indices(whole.values.shape) + 1
+    values = np.where((gene * sample % 11 == 1) | ((gene + sample) % 17 == 0), np.nan, whole.values)
+    dataset = make_dataset(values, genes=whole.genes, **{"class": whole.annotations["class"].values})
+    assert_matches_limma(analyse(dataset, RANK), name)
+
+
+@pytest.mark.parametrize("name", ["t", "moderated_t", "f", "wilcoxon", "correlation"])
+def test_gaps_in_the_larger_class_make_no_false_discoveries(name):
+    rng = np.random.default_rng(0)
+    x = rng.normal(7, 1, size=(40, 4000))
+    x[5:][rng.random((35, 4000)) < 0.5] = np.nan
+    dataset, analysis = make_dataset(x, **{"class": ["a"] * 5 + ["b"] * 35}), RANK | {"method": {"name": name}}
+    result = analyse(dataset, analysis)
+    assert np.mean(np.array(result["p_values"]) < 0.05) < 0.06
+    assert min(result["q_values"]) > 0.05
+    assert "imputed_values_tested" in codes(analyse(dataset, analysis | {"preprocess": [{"step": "impute"}]}))
+
+
 def test_three_against_three_match_limma():
     assert_matches_limma(analyse(part_of_golub([0, 1, 2, 27, 28, 29]), RANK), "golub_3_against_3_limma")
 
@@ -110,9 +133,8 @@ def test_standardized_samples_are_only_centred_for_the_fold_change():
 def test_means_skip_missing_values_and_unlabelled_samples():
     values = [[1, 5], [np.nan, 6], [3, 7], [6, np.nan], [8, np.nan], [99, 1]]
     result = analyse(make_dataset(values, **{"class": ["a", "a", "a", "b", "b", None]}), RANK)
-    assert result["genes"] == ["g0", "g1"]
-    assert result["class_means"] == {"a": [2, 6], "b": [7, None]}
-    assert result["log2_fold_changes"] == [5, None]
+    assert (result["genes"], result["class_means"], result["log2_fold_changes"]) == (["g0"], {"a": [2], "b": [7]}, [5])
+    assert "untestable_genes" in codes(result)
     assert (result["unlabelled"], len(result["samples"]), result["class_sizes"]) == (["s5"], 5, {"a": 3, "b": 2})
 
 

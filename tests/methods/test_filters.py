@@ -131,3 +131,24 @@ def test_a_two_class_method_names_what_would_work(method):
 def test_leading_is_a_stable_sort(n_keys, top, levels, scale):
     keys = np.random.default_rng(n_keys).integers(levels + 1, size=(2, n_keys)) / levels * scale
     np.testing.assert_array_equal(leading(keys, top), np.argsort(-keys, axis=1, kind="stable")[:, :top])
+
+
+@pytest.mark.parametrize(
+    ("method", "k"), [(method, k) for method, k in CASES if method not in [*SEARCHES, ModeratedT()]], ids=str
+)
+def test_a_gene_with_gaps_is_tested_as_if_those_samples_were_absent(method, k):
+    x, y = sample(k, n=40)
+    x[:, :40] = x[:, :40].round()
+    x[np.random.default_rng(0).random(x.shape) < 0.2] = np.nan
+    x[y == 2, 7] = np.nan
+    alone = [method.test(gene[gene == gene, None], y[gene == gene], k) for gene in x.T]
+    for together, one_by_one in zip(method.test(x, y, k), zip(*alone, strict=True), strict=True):
+        if together is not None:
+            np.testing.assert_allclose(together, np.concatenate(one_by_one), rtol=1e-9, atol=1e-12)
+
+
+def test_a_trait_is_correlated_on_the_samples_that_have_the_gene():
+    x, trait = sample(2)[0], np.random.default_rng(0).normal(50, 10, 31)
+    x[np.random.default_rng(1).random(x.shape) < 0.2] = np.nan
+    expected = [stats.pearsonr(gene[gene == gene], trait[gene == gene]) for gene in x.T]
+    np.testing.assert_allclose(np.transpose(Correlation().test_trait(x, trait)), expected, rtol=1e-8)

@@ -11,7 +11,6 @@ from tightfold.dataset import Dataset
 from tightfold.methods.moments import Moments
 from tightfold.methods.preprocess import pipeline
 from tightfold.methods.preprocess.steps import Center, Log, LogCpm, Merge, Standardize, Step
-from tightfold.methods.select.variance import class_members
 
 
 def unscaled(steps: Sequence[Step]) -> list[Step]:
@@ -30,12 +29,8 @@ def class_means(dataset: Dataset, steps: Sequence[Step], prepared: Prepared, y: 
         prepared = prepare(dataset, kept, lambda *_: None, prepared.rows)
     learned = unscaled(prepared.learned)
     fitted, values = pipeline.fit(learned, prepared.values, prepared.genes, settled=False, summary=prepared.summary)
-    if dataset.profile.n_missing:
-        members = class_members(y[None], y.max() + 1)[0]
-        counts = members @ ~np.isnan(values)
-        means = members @ np.nan_to_num(values) / np.where(counts > 0, counts, np.nan)
-    else:
-        means = Moments.of(values, y, y.max() + 1).means
+    moments = Moments.of(values, y, y.max() + 1)
+    means = np.where(moments.counts > 0, moments.means, np.nan)
     by_input = np.empty((len(means), len(prepared.input_genes)))
     by_input[:, prepared.fixed.then(fitted).columns()] = means
     return by_input.take(inputs, axis=1)

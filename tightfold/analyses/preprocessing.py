@@ -52,8 +52,13 @@ class Prepared:
         return Preprocessed(values, self.genes[fitted.columns()].tolist(), fitted)
 
 
-def prepare(dataset: Dataset, steps: Sequence[Step], warn: Warn, rows: Ints | None = None) -> Prepared:
-    """Run planned steps as far as they learn nothing. `rows` narrows the samples, to the labelled ones for instance."""
+def prepare(
+    dataset: Dataset, steps: Sequence[Step], warn: Warn, rows: Ints | None = None, *, skips_gaps: bool = False
+) -> Prepared:
+    """Run planned steps as far as they learn nothing. `rows` narrows the samples, to the labelled ones for instance.
+
+    `skips_gaps` says that the analysis will not use the means that fill them.
+    """
     rows = chosen_samples(dataset, steps) if rows is None else rows
     usual: MergeRule = "sum" if dataset.scale == "counts" else "mean"
     rule = next((step.by for step in steps if isinstance(step, Merge)), usual)
@@ -65,7 +70,7 @@ def prepare(dataset: Dataset, steps: Sequence[Step], warn: Warn, rows: Ints | No
     genes, samples, learned = genes[fixed.columns()], [dataset.samples[row] for row in rows], steps[len(leading) :]
     prepared = Prepared(values, summarize(values), genes, rows, samples, input_genes, rule, fixed, learned)
     _tell_of_ids(dataset, steps, prepared, warn)
-    _tell_of_values(dataset, steps, prepared, warn)
+    _tell_of_values(dataset, steps, prepared, warn, skips_gaps)
     return prepared
 
 
@@ -85,7 +90,7 @@ def _tell_of_ids(dataset: Dataset, steps: Sequence[Step], prepared: Prepared, wa
         warn("unknown_genes", f"{len(unknown):,} listed genes are not in the dataset: {listing(unknown, 20)}.")
 
 
-def _tell_of_values(dataset: Dataset, steps: Sequence[Step], prepared: Prepared, warn: Warn) -> None:
+def _tell_of_values(dataset: Dataset, steps: Sequence[Step], prepared: Prepared, warn: Warn, skips_gaps: bool) -> None:
     summary = prepared.summary
     if len(empty := prepared.genes[summary.present == 0]):
         warn("empty_genes", f"Dropped the genes that have no values: {listing(empty, 50)}.")
@@ -94,11 +99,11 @@ def _tell_of_values(dataset: Dataset, steps: Sequence[Step], prepared: Prepared,
     gaps = int((len(prepared.rows) - summary.present[summary.varying()]).sum())
     if gaps and not any(isinstance(step, Impute) for step in steps):
         filtered = " in the genes that pass the filters" if any(isinstance(step, Filter) for step in steps) else ""
-        warn(
-            "missing_values",
-            f"{gaps:,} values are missing. Each{filtered} was given its gene's mean over the training samples; "
-            "an `impute` step offers another way.",
+        filled = (
+            f"Each{filtered} was given its gene's mean over the training samples; an `impute` step offers another way."
         )
+        done = "Each gene was tested on the values that it has." if skips_gaps else filled
+        warn("missing_values", f"{gaps:,} values are missing. {done}")
     values = Values.of(dataset)
     for step in steps:
         if isinstance(step, Log | LogCpm) and values.logged:

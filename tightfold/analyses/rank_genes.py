@@ -13,13 +13,14 @@ from tightfold.analyses.preprocessing import Prepared, prepare
 from tightfold.analyses.recipes import chosen_samples, default_recipe, outline
 from tightfold.arrays import Ints, Matrix, Vector
 from tightfold.dataset import Dataset
-from tightfold.errors import InvalidInputError
+from tightfold.errors import InvalidInputError, listing
 from tightfold.methods import progress
 from tightfold.methods.cost import Cost
-from tightfold.methods.preprocess.steps import Standardize, Step
+from tightfold.methods.preprocess.steps import Impute, Standardize, Step
 from tightfold.methods.select.base import Ranking
 from tightfold.methods.select.catalog import AnySelector
-from tightfold.methods.select.filters import Correlation, ModeratedT, NoSelection
+from tightfold.methods.select.filters import Correlation, Filter, ModeratedT, NoSelection
+from tightfold.methods.select.variance import class_members
 from tightfold.methods.select.wrappers import Wrapper
 from tightfold.schema import doc
 
@@ -91,8 +92,9 @@ class RankGenesAnalysis(Analysis):
         labels = self._labels(dataset, shape.steps)
         n_classes = max(len(labels.classes), 2)
         method.check(n_classes)
-        listing = Cost(shape.n_genes * (500 + 100 * n_classes), shape.n_genes * 2e-6)
-        cost = shape.cost + method.cost(len(labels.rows), shape.n_genes, n_classes) + listing
+        with_gaps = 24 * len(labels.rows) * bool(dataset.profile.n_missing)
+        per_gene = Cost(shape.n_genes * (500 + 100 * n_classes + with_gaps), shape.n_genes * 2e-6)
+        cost = shape.cost + method.cost(len(labels.rows), shape.n_genes, n_classes) + per_gene
         filled = {"method": method, "positive_class": labels.positive, "preprocess": shape.steps}
         return self.model_copy(update=filled), cost
 
@@ -104,6 +106,34 @@ class RankGenesAnalysis(Analysis):
         y: Ints = 1 - labels.y if labels.positive == labels.classes[0] else labels.y
         top = min([x.shape[1], *method.sizes()])
         return method.rank(x, y, len(labels.classes), top, context.seed.child("rank"))
+
+    def _tested(self, context: Context, prepared: Prepared, labels: Labels) -> tuple[Matrix, Ints]:
+        """The values to rank, and their columns in `prepared`. A filter gets the gaps back: a mean is no evidence."""
+        data = prepared.fit_all()
+        columns, is_filter = data.pipeline.columns(), isinstance(self._method(context.dataset), Filter)
+        if not is_filter or prepared.summary.present[columns].min() == len(labels.rows):
+            return data.values, columns
+        if any(isinstance(step, Impute) for step in prepared.learned):
+            context.warn(
+                "imputed_values_tested",
+                "The `impute` step makes filled gaps count as measurements, so p-values can be too small. "
+                "Without it, each gene is tested on the values that it has.",
+            )
+            return data.values, columns
+        known = ~np.isnan(prepared.values)[:, columns]
+        if labels.classes:
+            enough = np.count_nonzero(class_members(labels.y[None], len(labels.classes))[0] @ known >= 2, axis=0) >= 2
+        else:
+            enough = known.sum(axis=0) >= 3
+        need = "2 values in each of 2 classes" if labels.classes else "3 values"
+        if not enough.any():
+            raise InvalidInputError(f"No gene can be tested: each needs {need}, and the rest are missing.")
+        if not enough.all():
+            message = f"Left out the genes that lack {need}: {listing(prepared.genes[columns[~enough]], 50)}."
+            context.warn("untestable_genes", message)
+        x = data.values.compress(enough, axis=1)
+        x[~known[:, enough]] = np.nan
+        return x, columns[enough]
 
     def _effects(self, dataset: Dataset, prepared: Prepared, labels: Labels, inputs: Ints) -> dict[str, Any]:
         if not labels.classes:
@@ -129,12 +159,14 @@ class RankGenesAnalysis(Analysis):
                 "`moderated_t` learns from the genes' variances, which `standardize` has made equal, so its p-values "
                 "are too large. Drop that step, or use `t` or `f`.",
             )
-        prepared = prepare(dataset, steps, context.warn, labels.rows)
-        data = prepared.fit_all()
+        prepared = prepare(dataset, steps, context.warn, labels.rows, skips_gaps=isinstance(method, Filter))
+        x, tested = self._tested(context, prepared, labels)
         with progress.span(0.1, 0.95):
-            ranking = self._rank(context, data.values, labels)
-        kept = slice(min([len(data.genes), *method.sizes()]))
-        columns = data.pipeline.columns()[ranking.order[kept]]
+            ranking = self._rank(context, x, labels)
+        if dataset.profile.n_missing and np.isnan(x.min()):
+            ranking = ranking.by_p_value()
+        kept = slice(min([len(tested), *method.sizes()]))
+        columns = tested[ranking.order[kept]]
         genes = prepared.genes[columns].tolist()
         chosen_by_label = self.label in labels_behind(context, labels.rows, steps, [self.label])
         p_values = None if chosen_by_label else ranking.p_values
@@ -144,7 +176,7 @@ class RankGenesAnalysis(Analysis):
             scores=ranking.scores[kept],
             p_values=None if p_values is None else p_values[kept],
             q_values=None if p_values is None else _q_values(p_values)[kept],
-            n_genes_tested=len(data.genes),
+            n_genes_tested=len(tested),
             classes=labels.classes,
             class_sizes=dict(zip(labels.classes, labels.sizes.tolist(), strict=True)),
             positive_class=labels.positive,
@@ -183,7 +215,7 @@ class RankGenesResult(Result):
         dict[str, list[float | None]] | None,
         doc("After the steps, but before any standardizing; missing values are skipped.", {"AML": [9.1, 5.2]}),
     ]
-    n_genes_tested: Annotated[int, doc("The genes that preprocessing left.", 3051)]
+    n_genes_tested: Annotated[int, doc("The genes that preprocessing left, less any with too few values.", 3051)]
     classes: Annotated[list[str], doc("Sorted. Empty if the label is a measurement.", ["ALL", "AML"])]
     class_sizes: Annotated[dict[str, int], doc("Samples in each class.", {"ALL": 27, "AML": 11})]
     positive_class: Annotated[str | None, doc("Null unless there are two classes.", "AML")]

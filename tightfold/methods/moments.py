@@ -8,6 +8,7 @@ from tightfold.arrays import Cube, Ints, Matrix, Out, Vector
 from tightfold.methods.kernels import kernel
 from tightfold.methods.loops import is_run, take
 from tightfold.methods.parallel import blocks, pmap
+from tightfold.methods.preprocess.columns import summarize
 
 
 @kernel
@@ -45,13 +46,15 @@ class Moments(NamedTuple):
     """Classes by genes."""
 
     counts: Matrix
-    """One column."""
+    """One column, unless there are gaps."""
     means: Matrix
+    """0 for a class with no value."""
     squares: Matrix
     """Sums of squared deviations from the means."""
 
     @classmethod
     def of(cls, x: Matrix, y: Ints, n_classes: int) -> "Moments":
+        """Gaps are skipped."""
         x = np.ascontiguousarray(x)
 
         def some(genes: range) -> Cube:
@@ -60,15 +63,18 @@ class Moments(NamedTuple):
             return both
 
         means, squares = np.concatenate(pmap(some, blocks(x.shape[1], max(1024, 500_000 // len(x)))), axis=2)
+        if np.isnan(means).any():
+            by_class = [summarize(x[y == label]) for label in range(n_classes)]
+            return cls(*np.array([(one.present, one.mean, one.squares) for one in by_class]).swapaxes(0, 1))
         return cls(np.bincount(y, minlength=n_classes)[:, None].astype(float), means, squares)
 
     def gaps(self) -> Matrix:
         """Each class's mean less the mean of all samples: exactly 0 for a constant gene."""
-        gaps: Matrix = self.means - self.means[self.counts.argmax()]
-        gaps -= (self.counts / self.counts.sum()).T @ gaps
+        gaps: Matrix = self.means - np.take_along_axis(self.means, self.counts.argmax(axis=0)[None], axis=0)
+        gaps -= (self.counts / self.counts.sum(axis=0) * gaps).sum(axis=0)
         return gaps
 
     def variation(self) -> tuple[Vector, Vector]:
         """Each gene's sum of squares between the classes, and in all."""
-        between = self.counts[:, 0] @ self.gaps() ** 2
+        between = (self.counts * self.gaps() ** 2).sum(axis=0)
         return between, between + self.squares.sum(axis=0)

@@ -16,7 +16,10 @@ golub <- matrix_of("golub"); kind <- labels_of("golub")
 train <- matrix_of("srbct-train"); y <- labels_of("srbct-train"); test <- matrix_of("srbct-test")
 few <- c(1:3, 28:30)
 level <- t(scale(t(golub[1:200, ])))
+holed <- function(x) replace(x, (row(x) * col(x)) %% 11 == 1 | (row(x) + col(x)) %% 17 == 0, NA)
 out <- list(
+  golub_with_gaps_limma = moderated(holed(golub), kind),
+  srbct_with_gaps_limma = moderated(holed(train), y),
   golub_limma = moderated(golub, kind),
   golub_3_against_3_limma = moderated(golub[apply(golub[, few], 1, sd) > 0, few], kind[few]),
   golub_200_standardized_limma = moderated(level, kind),

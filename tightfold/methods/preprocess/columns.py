@@ -55,7 +55,7 @@ def _summarize(x: Matrix, start: int, stop: int, out: Out[Matrix]) -> None:
 
 def summarize(x: Matrix) -> GeneSummary:
     out = np.zeros((5, x.shape[1]))
-    width = max(512, _CELLS_PER_THREAD // len(x))
+    width = max(512, _CELLS_PER_THREAD // max(len(x), 1))
     pmap(lambda genes: _summarize(x, genes.start, genes.stop, out), blocks(x.shape[1], width))
     return GeneSummary(*out)
 

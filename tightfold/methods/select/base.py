@@ -30,6 +30,13 @@ class Ranking:
         order = np.argsort(-np.abs(scores), kind="stable")
         return cls(order, scores[order], None if p_values is None else p_values[order])
 
+    def by_p_value(self) -> "Ranking":
+        """For genes whose scores rest on different numbers of samples."""
+        if self.p_values is None:
+            return self
+        order = np.argsort(self.p_values, kind="stable")
+        return Ranking(self.order[order], self.scores[order], self.p_values[order])
+
 
 class Selector(Tunable):
     """A method's parameters, as a caller sends them, and its algorithm. Labels are 0 to n_classes - 1."""

@@ -3,16 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, fdtrc, ndtr, stdtr
 
-from tightfold.arrays import IntMatrix, Ints, Matrix, Vector
+from tightfold.arrays import Cube, IntMatrix, Ints, Matrix, Vector
 from tightfold.errors import InvalidInputError
 from tightfold.methods.cost import Cost
 from tightfold.methods.moments import Moments
-from tightfold.methods.parallel import blocks
+from tightfold.methods.parallel import blocks, pmap
+from tightfold.methods.preprocess.columns import summarize
 from tightfold.methods.seeds import Seed
 from tightfold.methods.select.base import Ranking, Selector
 from tightfold.methods.select.leading import leading
@@ -21,6 +23,7 @@ from tightfold.methods.select.variance import (
     LEAST_SHARE,
     TINY,
     Anova,
+    by_counts,
     class_members,
     midranks,
     shares_in_folds,
@@ -58,7 +61,7 @@ class Filter(Selector):
 
     @abstractmethod
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector | None]:
-        """Every gene's score and p-value."""
+        """Every gene's score and p-value. Gaps are skipped, but two classes must have two values each."""
 
     def rank(self, x: Matrix, y: Ints, n_classes: int, top: int, seed: Seed) -> Ranking:
         scores, p_values = self.test(x, y, n_classes)
@@ -86,10 +89,10 @@ class _ByShare(Filter):
         return np.concatenate([leading(shares_in_folds(x, y, group, n_classes), top) for group in groups])
 
 
-def _degrees_of_freedom(labelings: IntMatrix, n_classes: int) -> tuple[Vector, Vector]:
-    """Between and within the classes that each labeling has; at least 1."""
-    present = class_members(labelings, n_classes).max(axis=2).sum(axis=1)
-    return np.maximum(present - 1, 1), np.maximum(labelings.shape[1] - present, 1)
+def _degrees_of_freedom(counts: NDArray[np.float64]) -> tuple[Any, Any]:
+    """Between and within the classes, which are the rows of `counts`; at least 1."""
+    present = np.count_nonzero(counts, axis=-2)
+    return np.maximum(present - 1, 1), np.maximum(counts.sum(axis=-2) - present, 1)
 
 
 def _signed_root(squares: Vector, moments: Moments) -> Vector:
@@ -102,14 +105,13 @@ def _shares(moments: Moments) -> Vector:
     return between / (totals + TINY)
 
 
-def _f_test(shares: Vector, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
-    (between,), (within,) = _degrees_of_freedom(y[None], n_classes)
-    return _f_of(shares, between, within)
+def _f_test(moments: Moments) -> tuple[Vector, Vector]:
+    return _f_of(_shares(moments), *_degrees_of_freedom(moments.counts))
 
 
-def _f_of(shares: Vector, between: float, within: float) -> tuple[Vector, Vector]:
+def _f_of(shares: Vector, between: Vector | int, within: Vector) -> tuple[Vector, Vector]:
     f = shares / np.maximum(1 - shares, LEAST_SHARE) * (within / between)
-    return f, fdtrc(between, within, f)
+    return f, np.asarray(fdtrc(between, within, f), np.float64)
 
 
 class F(_ByShare):
@@ -118,7 +120,7 @@ class F(_ByShare):
     name: Annotated[Literal["f"], doc("The method.", "f")] = "f"
 
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
-        return _f_test(_shares(Moments.of(x, y, n_classes)), y, n_classes)
+        return _f_test(Moments.of(x, y, n_classes))
 
 
 class Correlation(_ByShare):
@@ -128,13 +130,22 @@ class Correlation(_ByShare):
     only_two_classes = True
 
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
-        shares = _shares(moments := Moments.of(x, y, n_classes))
-        return _signed_root(shares, moments), _f_test(shares, y, n_classes)[1]
+        moments = Moments.of(x, y, n_classes)
+        return _signed_root(_shares(moments), moments), _f_test(moments)[1]
 
     def test_trait(self, x: Matrix, trait: Vector) -> tuple[Vector, Vector]:
-        centred = trait - trait.mean()
-        r = np.clip(centred @ x * np.sqrt(Anova.of(x).inverse_totals / (centred @ centred + TINY)), -1, 1)
-        return r, _f_of(r**2, 1, max(len(x) - 2, 1))[1]
+        """Each gene on the samples where it has a value."""
+        genes, centred = summarize(x), trait - trait.mean()
+
+        def sums(some: range) -> Matrix:
+            block = x[:, some.start : some.stop] - genes.mean[some.start : some.stop]
+            block[gaps := np.isnan(block)] = 0
+            return np.vstack([centred @ block, np.array([centred, centred**2]) @ ~gaps])
+
+        products, total, squares = np.hstack(pmap(sums, blocks(x.shape[1], max(64, 2**17 // len(x)))))
+        spread = np.maximum(squares - total**2 / genes.present, LEAST_SHARE * (centred @ centred))
+        r = np.clip(products / np.sqrt(genes.squares * spread + TINY), -1, 1)
+        return r, _f_of(r**2, 1, np.maximum(genes.present - 2, 1))[1]
 
 
 def _bounded(scores: Matrix) -> Matrix:
@@ -163,7 +174,7 @@ class T(_ByShare):
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
         moments = Moments.of(x, y, n_classes)
         if self.equal_variance:
-            f, p_values = _f_test(_shares(moments), y, n_classes)
+            f, p_values = _f_test(moments)
             return _signed_root(f, moments), p_values
         t, degrees = ratios_of(moments, welch=True), np.maximum(moments.counts - 1, 1)
         errors = moments.squares / (degrees * (degrees + 1)) + TINY
@@ -184,15 +195,18 @@ class SignalToNoise(Filter):
         return ratios_of(Moments.of(x, y, n_classes), welch=False), None
 
 
-def _moderated_f(between: Matrix, totals: Vector, labelings: IntMatrix, n_classes: int) -> tuple[Matrix, Vector]:
-    """Labelings x genes, in place of the sums of squares `between`; and each labeling's prior degrees of freedom."""
-    df_between, df_within = _degrees_of_freedom(labelings, n_classes)
+def _moderated_f(between: Matrix, totals: Vector, counts: Cube) -> tuple[Matrix, Vector]:
+    """Labelings x genes, in place of the sums of squares `between`; and each labeling's prior degrees of freedom.
+
+    `counts` is labelings x classes x (genes, or 1 for all).
+    """
+    df_between, df_within = _degrees_of_freedom(counts)
     variances = np.maximum(totals - between, 0)
-    variances /= df_within[:, None]
+    variances /= df_within
     df_prior, prior = variance_prior(variances, df_within)
-    own = df_within / (df_within + df_prior)
-    variances *= (own * df_between)[:, None]
-    variances += ((1 - own) * prior * df_between + TINY)[:, None]
+    own = df_within / (df_within + df_prior[:, None])
+    variances *= own * df_between
+    variances += (1 - own) * prior[:, None] * df_between + TINY
     between /= np.maximum(variances, LEAST_SHARE * totals, out=variances)
     return between, df_prior
 
@@ -208,16 +222,19 @@ class ModeratedT(Filter):
 
         def keys(labelings: IntMatrix) -> Matrix:
             between = anova.shares(labelings, n_classes) * anova.totals
-            return _bounded(_moderated_f(between, anova.totals, labelings, n_classes)[0])
+            counts = class_members(labelings, n_classes).sum(axis=2, keepdims=True)
+            return _bounded(_moderated_f(between, anova.totals, counts)[0])
 
         return keys
 
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
         explained, totals = (moments := Moments.of(x, y, n_classes)).variation()
-        (f,), (df_prior,) = _moderated_f(explained[None], totals, y[None], n_classes)
-        (between,), (within,) = _degrees_of_freedom(y[None], n_classes)
+        (f,), (df_prior,) = _moderated_f(explained[None], totals, moments.counts[None])
+        between, within = _degrees_of_freedom(moments.counts)
         if n_classes == 2:
-            return _signed_root(f, moments), 2 * stdtr(min(within + df_prior, within * len(f)), -np.sqrt(f))
+            return _signed_root(f, moments), 2 * stdtr(
+                np.minimum(within + df_prior, within.mean() * len(f)), -np.sqrt(f)
+            )
         return f, chdtrc(between, between * f) if df_prior > 1e6 else fdtrc(between, within + df_prior, f)
 
 
@@ -241,19 +258,22 @@ class Wilcoxon(Filter):
         return F().keys(midranks(x), n_classes)
 
     def test(self, x: Matrix, y: Ints, n_classes: int) -> tuple[Vector, Vector]:
-        ranks, n = midranks(x), len(y)
-        anova = Anova.of(ranks)
-        h = (n - 1) * anova.shares(y[None], n_classes)[0]
+        ranks, members = midranks(x), class_members(y[None], n_classes)[0]
+        counts = members @ ~gaps if (gaps := np.isnan(x)).any() else members.sum(axis=1, keepdims=True)
+        n = counts.sum(axis=0)
+        ranks -= (n + 1) / 2  # Gaps were ranked last.
+        ranks[gaps] = 0
+        excess, totals = members @ ranks, np.einsum("ij,ij->j", ranks, ranks)
+        h = (n - 1) * (excess**2 / np.maximum(counts, 1)).sum(axis=0) / (totals + TINY)
         if n_classes > 2:
-            return h, chdtrc(_degrees_of_freedom(y[None], n_classes)[0], h)
-        size = int(y.sum())
-        excess, pairs = y.astype(float) @ ranks - size * (n + 1) / 2, size * (n - size)
-        spread = np.sqrt(anova.totals * pairs / (n * (n - 1))) + TINY
-        tails = ndtr(-np.maximum(np.abs(excess) - 0.5, 0) / spread)
-        if max(size, n - size) < _EXACT_BELOW:
-            untied = anova.totals > n * (n**2 - 1) / 12 - 0.25
-            tails[untied] = _rank_sum_distribution(size, n - size)[(pairs / 2 - np.abs(excess[untied])).astype(int)]
-        return np.sign(excess) * np.sqrt(h), np.minimum(2 * tails, 1)
+            return h, chdtrc(_degrees_of_freedom(counts)[0], h)
+        spread = np.sqrt(totals * counts.prod(axis=0) / (n * (n - 1))) + TINY
+        tails, untied = ndtr(-np.maximum(np.abs(excess[1]) - 0.5, 0) / spread), totals > n * (n**2 - 1) / 12 - 0.25
+        for sizes, genes in by_counts(counts, len(h)):
+            if sizes.max() < _EXACT_BELOW and len(genes := genes[untied[genes]]):
+                below = (sizes.prod() / 2 - np.abs(excess[1, genes])).astype(int)
+                tails[genes] = _rank_sum_distribution(*sizes.astype(int))[below]
+        return np.sign(excess[1]) * np.sqrt(h), np.minimum(2 * tails, 1)
 
 
 class NoSelection(Selector):

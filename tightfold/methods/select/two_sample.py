@@ -7,7 +7,7 @@ import numpy as np
 from tightfold.arrays import IntMatrix, Matrix, Out, Vector
 from tightfold.methods.kernels import kernel
 from tightfold.methods.moments import Moments
-from tightfold.methods.select.variance import LEAST_SHARE, TINY, class_members, means_and_totals
+from tightfold.methods.select.variance import LEAST_SHARE, TINY, by_counts, class_members, means_and_totals
 
 
 @kernel
@@ -44,8 +44,11 @@ class TwoSample:
 
 def ratios_of(moments: Moments, *, welch: bool) -> Vector:
     """The same for one labeling, with no copy of the matrix."""
-    sizes, gaps = moments.counts, moments.gaps()
-    ratios, squares = sizes * gaps, moments.squares + sizes * gaps**2
-    _fill_ratios(ratios, squares, squares.sum(axis=0), sizes[:, 0], int(sizes.sum()), welch)
-    best: Vector = ratios[1] if len(sizes) == 2 else np.abs(ratios).max(axis=0)
+    gaps = moments.gaps()
+    sums, squares = moments.counts * gaps, moments.squares + moments.counts * gaps**2
+    for sizes, genes in by_counts(moments.counts, gaps.shape[1]):
+        ratios, theirs = sums.take(genes, axis=1), squares.take(genes, axis=1)
+        _fill_ratios(ratios, theirs, theirs.sum(axis=0), sizes, int(sizes.sum()), welch)
+        sums[:, genes] = ratios
+    best: Vector = sums[1] if len(sums) == 2 else np.abs(sums).max(axis=0)
     return best

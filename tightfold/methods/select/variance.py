@@ -96,6 +96,15 @@ def class_members(labelings: IntMatrix, n_classes: int) -> Matrix:
     return members
 
 
+def by_counts(counts: Matrix, n_genes: int) -> list[tuple[Vector, Ints]]:
+    """Each distinct column of classes-by-genes `counts`, and the genes that have it. One column stands for all."""
+    if counts.shape[1] == 1:
+        return [(counts[:, 0].copy(), np.arange(n_genes))]
+    order = np.lexsort(counts)
+    starts = 1 + np.flatnonzero(np.diff(counts[:, order]).any(axis=0))
+    return [(counts[:, genes[0]].copy(), genes) for genes in np.split(order, starts)]
+
+
 @kernel
 def _fill_fold_shares(
     sums: Cube, inverse_sizes: Matrix, inverse_counts: Vector, room: Out[Matrix], squares: Out[Matrix]
@@ -151,11 +160,12 @@ def shares_in_folds(x: Matrix, y: Ints, weights: Matrix, n_classes: int) -> Matr
     return np.hstack(pmap(shares, blocks(x.shape[1], max(64, min(512, 2**18 // len(x))))))
 
 
-def variance_prior(variances: Matrix, df: Vector) -> tuple[Vector, Vector]:
+def variance_prior(variances: Matrix, df: Matrix) -> tuple[Vector, Vector]:
     """For each row, the degrees of freedom d_0 and the scale s_0^2 of the scaled F distribution that fits it.
 
     Smyth (2004), section 6.2: match the mean and variance of the logs. d_0 is infinite if they vary no more than
-    chance allows. As in limma, variances under 1e-5 of the median are raised to that.
+    chance allows. As in limma, variances under 1e-5 of the median are raised to that. `df` has one column, or
+    one for each gene.
     """
     if variances.shape[1] < 2:
         return np.zeros(len(df)), variances[:, 0]
@@ -163,11 +173,12 @@ def variance_prior(variances: Matrix, df: Vector) -> tuple[Vector, Vector]:
     for row in np.flatnonzero(variances.min(axis=1) <= 2e-5 * variances.mean(axis=1)):
         np.maximum(variances[row], max(1e-5 * (np.median(variances[row]) or 1), TINY), out=variances[row])
     logs = np.log(variances)
+    logs -= digamma(df / 2) - np.log(df / 2)
     centre = logs.mean(axis=1)
     logs -= centre[:, None]
-    excess = np.vecdot(logs, logs) / (logs.shape[1] - 1) - zeta(2, df / 2)
+    excess = np.vecdot(logs, logs) / (logs.shape[1] - 1) - zeta(2, df / 2).mean(axis=1)
     half = _inverse_trigamma(np.maximum(excess, 1e-12))
-    scale = np.exp(centre - digamma(df / 2) + np.log(df / 2) + digamma(half) - np.log(half))
+    scale = np.exp(centre + digamma(half) - np.log(half))
     return np.where(excess > 0, 2 * half, np.inf), np.where(excess > 0, scale, variances.mean(axis=1))
 
 
