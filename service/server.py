@@ -8,7 +8,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from service.app import create_app
 from service.backend import Backend
+from service.problems import MEDIA_TYPE
 from tightfold import logs
+from tightfold.errors import MalformedError
+from tightfold.problem import Problem
 from tightfold.settings import Settings
 
 
@@ -20,6 +23,14 @@ class _Protocol(HttpToolsProtocol):
             head, gap, body = data.partition(b"\r\n\r\n")
             data = re.sub(rb"(?i)\nupgrade: h2c", b"\nIgnored: h2c", head) + gap + body
         super().data_received(data)
+
+    def send_400_response(self, msg: str) -> None:
+        """For a request that never reaches the application."""
+        problem = Problem.of(MalformedError("The request is not valid HTTP/1.1. Is it https, sent to an http port?"))
+        body = problem.model_dump_json()
+        head = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close"
+        self.transport.write(f"HTTP/1.1 400 Bad Request\r\n{head}\r\n\r\n{body}".encode())
+        self.transport.close()
 
 
 class _Server(uvicorn.Server):

@@ -32,6 +32,10 @@ class TooLargeError(TightfoldError):
     code, title, status = "too-large", "Past a size limit", 413
 
 
+class MalformedError(TightfoldError):
+    code, title, status = "malformed-request", "Not valid HTTP", 400
+
+
 class StalledError(TightfoldError):
     code, title, status = "stalled", "The request stopped arriving", 408
 

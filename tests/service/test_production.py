@@ -1,6 +1,7 @@
 """A service with API keys, callbacks and tight limits."""
 
 import base64
+import json
 import os
 import re
 import socket
@@ -131,17 +132,23 @@ def test_uploads_past_a_limit_or_the_quota_are_refused(api):
     assert api.http.delete(post(10_000).json()["links"]["self"]).status_code == 204
 
 
-def test_an_upload_that_stalls_is_answered_and_dropped(service):
+STALLED = (
+    f"POST /v1/datasets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['lims']}\r\nContent-Length: 999\r\n"
+    "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"), [(STALLED, 408), ("GET /a b HTTP/1.1\r\n\r\n", 400)], ids=["stalled", "bad"]
+)
+def test_a_broken_request_gets_a_problem_and_is_dropped(service, sent, status):
     url = httpx.URL(service.url)
-    with socket.create_connection((url.host, url.port), timeout=60) as caller:
-        caller.sendall(
-            f"POST /v1/datasets HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEYS['lims']}\r\nContent-Length: 999\r\n"
-            "Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\n".encode()
-        )
-        with caller.makefile("rb") as answer:
-            text = answer.read()
-    assert text.startswith(b"HTTP/1.1 408")
-    assert b"problem:stalled" in text
+    with socket.create_connection((url.host, url.port), timeout=60) as caller, caller.makefile("rb") as answer:
+        caller.sendall(sent.encode())
+        head, _, body = answer.read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 %d" % status)
+    assert b"application/problem+json" in head
+    assert json.loads(body)["status"] == status
 
 
 def test_a_full_redis_refuses_uploads_while_running_jobs_finish(service, api):
