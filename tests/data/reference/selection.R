@@ -5,7 +5,13 @@ folder_of <- function(name) if (startsWith(name, "srbct")) ".." else "../../../e
 matrix_of <- function(name) as.matrix(read.delim(sprintf("%s/%s.tsv.gz", folder_of(name), name), row.names = 1, check.names = FALSE))
 labels_of <- function(name) factor(read.delim(sprintf("%s/%s.samples.tsv", folder_of(name), name))$class)
 moderated <- function(x, y) {
-  table <- topTable(eBayes(lmFit(x, model.matrix(~y))), coef = 2:nlevels(y), number = Inf, sort.by = "none")
+  fit <- eBayes(lmFit(x, model.matrix(~y)))
+  table <- topTable(fit, coef = 2:nlevels(y), number = Inf, sort.by = "none")
+  if (anyNA(x) && nlevels(y) > 2) {  # limma's F takes the coefficients' correlation from the design without gaps
+    table$F <- apply(x, 1, function(g) anova(lm(g ~ y))[1, "Mean Sq"]) / fit$s2.post
+    table$P.Value <- pf(table$F, nlevels(y) - 1, fit$df.total, lower.tail = FALSE)
+    table$adj.P.Val <- p.adjust(table$P.Value, "BH")
+  }
   table <- table[order(table$P.Value), ]
   ranks <- unique(c(1:10, round(seq(1, nrow(x), length.out = 15))))
   c(list(ranks = ranks, genes = rownames(table)[ranks]),
