@@ -27,6 +27,7 @@ from tests.formats.examples import (
     workbook,
     zipped,
 )
+from tests.support import DATA
 from tightfold.errors import AmbiguousFileError, TooLargeError, UnreadableFileError
 from tightfold.formats.reading import Limits
 
@@ -37,6 +38,11 @@ def test_several_matrices_in_a_workbook_need_a_choice():
         read(book)
     dataset, reading = read(book, sheet="Test")
     assert (dataset.genes, reading.sheet) == (GENES[:2], "Test")
+
+
+@pytest.mark.parametrize("name", ["table.xls", "table.ods"])
+def test_other_workbooks_read_as_xlsx_does(name):
+    assert read((DATA / name).read_bytes())[0].sha256 == read(workbook(Sheet=TABLE))[0].sha256
 
 
 def test_date_cells_merged_labels_and_a_table_that_starts_at_b3():

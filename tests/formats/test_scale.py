@@ -3,6 +3,7 @@ import pytest
 
 from tests.formats.examples import TSV, codes, read
 from tests.support import make_dataset
+from tightfold.errors import UnreadableFileError
 from tightfold.formats.scale import judge_scale
 
 rng = np.random.default_rng(0)
@@ -51,8 +52,26 @@ def test_the_caller_has_the_last_word():
         ("XIST", np.zeros(12), False),
     ],
 )
-def test_a_clinical_column_among_genes_is_told(name, column, stray):
-    rows = [["sample", name, *(f"G{j}" for j in range(100))]]
-    rows += [[f"s{i}", column[i], *np.log2(LEVELS[i, :100])] for i in range(12)]
-    _, reading = read("\n".join(",".join(map(str, row)) for row in rows))
+def test_a_clinical_column_among_genes_becomes_an_annotation(name, column, stray):
+    dataset, reading = read(text := with_fact(name, column))
     assert ("columns_unlike_genes" in codes(reading)) == stray
+    assert (dataset.genes[0], reading.set_aside) == (("G0", [name]) if stray else (name, []))
+    np.testing.assert_array_equal(dataset.values[:, -100:], np.log2(LEVELS[:12, :100]))
+    assert read(text, annotation_ids="none")[0].genes[0] == name
+    assert [float(label) for label in read(text, annotation_ids=name)[0].annotations[name].values] == list(column)
+
+
+def with_fact(name, column, *, corner="sample"):
+    rows = [[corner, name, *(f"G{j}" for j in range(100))]]
+    rows += [[f"s{i}", column[i], *np.log2(LEVELS[i, :100])] for i in range(12)]
+    return "\n".join(",".join(map(str, row)) for row in (rows if corner == "sample" else zip(*rows, strict=True)))
+
+
+def test_a_clinical_row_is_told_of_and_can_be_named():
+    text = with_fact("ECOG", np.arange(12) % 3, corner="gene")
+    assert "rows_unlike_genes" in codes(read(text)[1])
+    dataset, reading = read(text, annotation_ids="ECOG, G5")
+    assert (dataset.annotations["ECOG"].counts(), reading.set_aside_rows) == ({"0": 4, "1": 4, "2": 4}, ["ECOG", "G5"])
+    assert (len(dataset.genes), dataset.genes[5]) == (99, "G6")
+    with pytest.raises(UnreadableFileError, match="`annotation_ids` names 'PSA'"):
+        read(text, annotation_ids="PSA")

@@ -93,7 +93,7 @@ def tabulate(layout: Layout, body: Body, at: Callable[[int], str]) -> Table:
     return Table(
         format="htseq" if has_counters and layout.format in ("tsv", "csv", "text") else layout.format,
         orientation=layout.orientation,
-        values=_compacted(body.values, keep, by_rows=in_rows),
+        values=compacted(body.values, keep, by_rows=in_rows),
         genes=column_ids if in_rows else row_ids,
         samples=row_ids if in_rows else column_ids,
         annotations={
@@ -150,7 +150,7 @@ def _rows_to_keep(
     return keep, [ids[index] for index in summaries + totals], warnings
 
 
-def _compacted(values: Matrix, keep: Mask, *, by_rows: bool) -> Matrix:
+def compacted(values: Matrix, keep: Mask, *, by_rows: bool) -> Matrix:
     """`values[keep]` or `values[:, keep]`, within the same memory."""
     if keep.all():
         return values

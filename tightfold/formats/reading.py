@@ -79,6 +79,15 @@ class Options(Schema):
     id_column: Annotated[
         str | None, doc("The column of `matrix` that holds the ids of its rows.", "gene_id", max_length=200)
     ] = None
+    annotation_ids: Annotated[
+        str | None,
+        doc(
+            "Numeric rows or columns of `matrix` that are facts about the samples and not genes, separated by commas. "
+            "`none` keeps as genes the columns that are unlike the others.",
+            "ECOG,PSA",
+            max_length=10_000,
+        ),
+    ] = None
     missing: Annotated[
         str | None, doc("One more word or number that stands for a missing value in a table.", "n.d.", max_length=50)
     ] = None

@@ -13,7 +13,6 @@ from tightfold.formats import names
 from tightfold.formats.annotations import Labels, label_warnings
 from tightfold.formats.reading import Format, Orientation, Reading
 from tightfold.formats.scale import judge_scale
-from tightfold.formats.strays import stray_columns
 from tightfold.schema import Notice
 
 _UNWRITABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -72,8 +71,6 @@ class Table:
         except InvalidInputError as error:
             raise UnreadableFileError(str(error)) from error
         warnings = self.warnings + _id_warnings(dataset) + _value_warnings(dataset) + label_warnings(self.annotations)
-        if self.orientation == "samples_in_rows" and self.format != "h5ad":
-            warnings += stray_columns(self.values, self.genes)
         if not (scale or self.scale):
             judged, doubts = judge_scale(self.values, dataset.profile)
             dataset, warnings = replace(dataset, scale=judged), warnings + doubts

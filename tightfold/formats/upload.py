@@ -15,6 +15,7 @@ from tightfold.formats.lines import Lines
 from tightfold.formats.orientation import Hints
 from tightfold.formats.reading import Limits, Options, Reading
 from tightfold.formats.sheets import SampleSheet
+from tightfold.formats.strays import set_facts_aside
 from tightfold.formats.table import Table
 from tightfold.formats.text import read_text
 
@@ -34,6 +35,7 @@ def read_files(
             sheets = _read_sheets(samples, Path(folder), options, limits) if samples else {}
         hints = Hints(frozenset().union(*(sheet.words() for sheet in sheets.values())), frozenset(genes))
         table = _read_matrix(matrix, Path(folder), options, limits, hints)
+    set_facts_aside(table, options.annotation_ids, hints.genes)
     table.check_ids()
     if sheets:
         annotations, warnings = _sheet_for(table.samples, sheets).join(table.samples, options)
