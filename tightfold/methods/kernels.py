@@ -7,14 +7,19 @@ a job, and no argument can trigger another compilation later.
 import contextlib
 import fcntl
 import functools
+import hashlib
+import inspect
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 
 from tightfold.arrays import WRITABLE, Layout
 
@@ -36,6 +41,25 @@ def _numba_type(annotation: Any) -> Any:
     return numba.types.Array(numba.from_dtype(layout.dtype), layout.ndim, "C", readonly=WRITABLE not in marks)
 
 
+def _modules_within_reach(module: ModuleType, found: dict[str, ModuleType]) -> dict[str, ModuleType]:
+    """This module, and those of its package whose compiled functions it can call."""
+    found[module.__name__] = module
+    for value in list(vars(module).values()):
+        compiled = isinstance(value, Kernel | Dispatcher)
+        other = sys.modules[value.__module__] if compiled else value
+        ours = isinstance(other, ModuleType) and other.__name__.split(".")[0] == module.__name__.split(".")[0]
+        if ours and other.__name__ not in found:
+            _modules_within_reach(other, found)
+    return found
+
+
+@functools.cache
+def _stamp(name: str) -> bytes:
+    """numba looks only at a kernel's own file, so after an upgrade it would keep running the old helpers."""
+    modules = sorted((_modules_within_reach(sys.modules[name], {}) | {__name__: sys.modules[__name__]}).items())
+    return hashlib.sha256(b"".join(Path(inspect.getfile(module)).read_bytes() for _, module in modules)).digest()
+
+
 class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function)
@@ -48,6 +72,7 @@ class Kernel(Generic[P, R]):
         """Compile, or load from numba's cache on disk."""
         with global_compiler_lock:
             if not self._compiled:
+                self._dispatcher._cache._cache_file._source_stamp = _stamp(self._function.__module__)
                 hints = get_type_hints(self._function, include_extras=True)
                 self._dispatcher.compile(tuple(_numba_type(hint) for name, hint in hints.items() if name != "return"))
                 self._dispatcher.disable_compile()
