@@ -107,11 +107,14 @@ class Dataset:
         profile = Profile.of(values, genes)
         return cls(genes, samples, annotations or {}, gene_annotations or {}, scale, profile, lambda: values)
 
-    @functools.cached_property
+    @property
     def values(self) -> Matrix:
         """Samples by genes, NaN where missing. Read-only, since jobs share it; loaded on first use."""
-        values = self.load().view()
-        values.flags.writeable = False
+        # Not `cached_property`: before Python 3.12, one dataset's loading would make every other wait.
+        if (values := vars(self).get("_values")) is None:
+            values = self.load().view()
+            values.flags.writeable = False
+            vars(self)["_values"] = values
         return values
 
     @functools.cached_property

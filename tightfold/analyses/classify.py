@@ -26,7 +26,7 @@ from tightfold.analyses.labels import Labels
 from tightfold.analyses.model import ErrorEstimate, Model, bounded
 from tightfold.analyses.model_building import build_model
 from tightfold.analyses.preprocessing import Preprocessed, prepare
-from tightfold.arrays import Ints, Matrix, Vector
+from tightfold.arrays import Ints, Matrix
 from tightfold.methods import progress
 from tightfold.methods.classify.base import Classifier, Fitted
 from tightfold.methods.classify.catalog import AnyClassifier, AnyExplanation
@@ -153,12 +153,6 @@ class ClassifyAnalysis(ClassifyRequest):
         labels_behind(context, labels.rows, steps, [self.label])
         return cases
 
-    def _priors(self, labels: Labels) -> Vector | None:
-        if self.prevalence is None:
-            return None
-        total = sum(self.prevalence.values())
-        return np.array([self.prevalence[name] / total for name in labels.classes])
-
     def _procedure(self, cases: Cases, labels: Labels) -> Procedure:
         return Procedure(
             values=cases.values,
@@ -171,7 +165,7 @@ class ClassifyAnalysis(ClassifyRequest):
             n_classes=len(labels.classes),
             units=cases.units,
             inner_folds=self.scheme.inner_folds,
-            priors=self._priors(labels),
+            priors=self.priors(labels.classes),
             covariates=partial(cases.covariates_of, self.covariates) if self.covariates else None,
         )
 
@@ -181,7 +175,7 @@ class ClassifyAnalysis(ClassifyRequest):
         if isinstance(self.scheme, Bootstrap632Plus):
             resubstituted = metrics.calls_of(cases.training, final.probabilities, len(cases.y))
             calls = metrics.calls_632_plus(calls, resubstituted, cases.y)
-        share, priors = self.scheme.training_share(int(cases.units.max()) + 1), self._priors(labels)
+        share, priors = self.scheme.training_share(int(cases.units.max()) + 1), self.priors(labels.classes)
         return Performance(labels.classes, cases.y, cases.units, found.tested, probabilities, calls, share, priors)
 
     def _permutation_test(

@@ -13,7 +13,7 @@ from tightfold.analyses.covariates import check_covariates
 from tightfold.analyses.gene_lists import refuse_lists_from_these_samples
 from tightfold.analyses.labels import MOST_CLASSES, Label, Labels, PositiveClass, labels_of
 from tightfold.analyses.recipes import Outline, outline
-from tightfold.arrays import Ints
+from tightfold.arrays import Ints, Vector
 from tightfold.dataset import Dataset
 from tightfold.errors import InvalidInputError, listing
 from tightfold.methods.classify.base import Classifier
@@ -89,6 +89,12 @@ class ClassifyRequest(Analysis):
 
     def labels(self, dataset: Dataset) -> Labels:
         return labels_of(dataset, self.preprocess or (), self.label, positive=self.positive_class)
+
+    def priors(self, classes: list[str]) -> Vector | None:
+        if self.prevalence is None:
+            return None
+        total = sum(self.prevalence.values())
+        return np.array([self.prevalence[name] / total for name in classes])
 
     def external(self, dataset: Dataset, labels: Labels, steps: list[Step], sources: Sources) -> ExternalSamples | None:
         if not isinstance(self.validation, SeparateTestSet):

@@ -6,7 +6,7 @@ from tightfold.errors import UnreadableFileError
 from tightfold.formats import cells
 from tightfold.formats.layout import Layout
 from tightfold.formats.lines import Lines
-from tightfold.formats.probe import DELIMITERS, find_decimal, probe
+from tightfold.formats.probe import decimal_of, first_delimiter
 from tightfold.formats.reading import Options, check_text_cells
 
 GCT_START = re.compile(r'\s*"?#\s*1[.,][23][\s,;"]*+$')
@@ -25,7 +25,7 @@ def gct_layout(lines: Lines, options: Options) -> Layout:
             f"Found {found!r} there, in a file of {len(lines):,} lines."
         )
     n_genes, n_samples, n_texts, n_labels = counts if extended else (*counts, 1, 0)
-    delimiter = next((delimiter for delimiter in DELIMITERS if delimiter in lines[2]), "\t")
+    delimiter = first_delimiter(lines[2])
     header = _header(lines, 2, delimiter)
     if len(header) != 1 + n_texts + n_samples:
         raise UnreadableFileError(
@@ -52,7 +52,7 @@ def gct_layout(lines: Lines, options: Options) -> Layout:
 
 def res_layout(lines: Lines, options: Options) -> Layout:
     """The description comes before the id, and a call follows each value."""
-    delimiter = next(delimiter for delimiter in DELIMITERS if delimiter in lines[0])
+    delimiter = first_delimiter(lines[0])
     size_line = next((index for index in (2, 1) if len(_counts(lines, index)) == 1), None)
     if size_line is None:
         raise UnreadableFileError("The file starts as a RES file does, but its third line is not the number of genes.")
@@ -93,7 +93,6 @@ def _stated_rows(lines: Lines, start: int, count: int, *, size_line: int) -> ran
 
 
 def _completed(layout: Layout, lines: Lines, options: Options) -> Layout:
-    rows = [cells.split(text, layout.delimiter) for text in probe(lines, layout.rows)]
-    layout.decimal = options.decimal or find_decimal(rows, layout.value_columns, layout.delimiter)
+    layout.decimal = options.decimal or decimal_of(lines, layout)
     layout.orientation = options.orientation or "genes_in_rows"
     return layout

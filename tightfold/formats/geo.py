@@ -8,7 +8,7 @@ from tightfold.formats import cells
 from tightfold.formats.annotations import Labels, annotation_of, labels_of
 from tightfold.formats.layout import Layout
 from tightfold.formats.lines import Lines
-from tightfold.formats.probe import DELIMITERS, find_decimal, probe
+from tightfold.formats.probe import decimal_of, first_delimiter
 from tightfold.formats.reading import Options, check_text_cells
 from tightfold.formats.table import Table
 
@@ -42,21 +42,19 @@ def geo_layout(lines: Lines, options: Options) -> tuple[Layout, list[str]]:
             "table of counts as `matrix`; a series matrix can go with it as `samples`."
         )
     text = lines[len(metadata)]
-    delimiter = next((delimiter for delimiter in DELIMITERS if delimiter in text), "\t")
+    delimiter = first_delimiter(text)
     header = cells.trimmed([cell.strip() for cell in cells.split(text, delimiter)])
     values = [j for j, name in enumerate(header) if j and (is_series or name.upper().startswith("GSM"))]
-    rows = range(len(metadata) + 1, stop)
-    some = [cells.split(text, delimiter) for text in probe(lines, rows)]
     layout = Layout(
         format="geo_series_matrix" if is_series else "geo_gds_soft",
         delimiter=delimiter,
-        rows=rows,
+        rows=range(len(metadata) + 1, stop),
         names=header,
         id_column=0,
         value_columns=values,
         text_columns=sorted(set(range(1, len(header))) - set(values)),
-        decimal=options.decimal or find_decimal(some, values, delimiter),
     )
+    layout.decimal = options.decimal or decimal_of(lines, layout)
     return layout, metadata
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tightfold.errors import AmbiguousFileError, UnreadableFileError
 from tightfold.formats import cells
+from tightfold.formats.layout import Layout
 from tightfold.formats.lines import Lines
 from tightfold.formats.reading import DecimalMark
 
@@ -33,6 +34,10 @@ def probe(lines: Lines, span: range) -> list[str]:
     return [text for text in texts if not is_comment(text)] or texts
 
 
+def first_delimiter(text: str) -> str:
+    return next((delimiter for delimiter in DELIMITERS if delimiter in text), "\t")
+
+
 def find_delimiter(texts: list[str]) -> str:
     """The one that cuts most lines into equally many cells, of which most are numbers, the last above all."""
     texts = texts[len(texts) // 2 :][-30:]  # titles and headers come first
@@ -51,7 +56,7 @@ def find_delimiter(texts: list[str]) -> str:
 
     merits = [merit(delimiter) for delimiter in DELIMITERS]
     if max(merits) == 0:
-        return next((delimiter for delimiter in DELIMITERS if any(delimiter in text for text in texts)), "\t")
+        return first_delimiter("".join(texts))
     # Numbers with decimal commas can be cut at those too, so a semicolon needs less to win.
     weights = [1, 2.1, 1, 1, 0.9]
     return DELIMITERS[int(np.argmax(np.multiply(merits, weights)))]
@@ -77,6 +82,11 @@ def find_decimal(rows: list[list[str]], columns: list[int], delimiter: str) -> D
         f"In a file separated by semicolons, {next(value for value in numbers if '.' in value)!r} may have a decimal "
         "point or a thousands separator. Set `decimal` to `point` or `comma`."
     )
+
+
+def decimal_of(lines: Lines, layout: Layout) -> DecimalMark | None:
+    rows = [cells.split(text, layout.delimiter) for text in probe(lines, layout.rows)]
+    return find_decimal(rows, layout.value_columns, layout.delimiter)
 
 
 def no_numbers(lines: Lines) -> UnreadableFileError:

@@ -14,14 +14,6 @@ from tightfold.methods.seeds import Seed
 _DRAWS = 3999
 
 
-def standardized(x: Matrix, *, degrees_lost: int = 0) -> Matrix:
-    """Each gene with mean 0 and a sum of squares of n - 1 - `degrees_lost`; zeros if only rounding is left of it."""
-    centred: Matrix = x - x.mean(axis=0)
-    squares = np.einsum("ij,ij->j", centred, centred)
-    centred *= np.sqrt(max(len(x) - 1 - degrees_lost, 0) / np.where(squares > 1e-20 * squares.max(), squares, np.inf))
-    return centred
-
-
 def log_choices(count: int) -> Vector:
     """The log of the number of ways to choose 0, 1, ... `count` of `count` things."""
     sizes = np.arange(count + 1)

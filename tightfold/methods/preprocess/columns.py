@@ -79,6 +79,14 @@ def remap(x: Matrix, keep: Ints, fill: Vector, center: Vector, factor: Vector) -
     return out
 
 
+def standardized(x: Matrix, *, degrees_lost: int = 0) -> Matrix:
+    """Each gene with mean 0 and a sum of squares of n - 1 - `degrees_lost`; zeros if only rounding is left of it."""
+    centred: Matrix = x - x.mean(axis=0)
+    squares = np.einsum("ij,ij->j", centred, centred)
+    centred *= np.sqrt(max(len(x) - 1 - degrees_lost, 0) / np.where(squares > 1e-20 * squares.max(), squares, np.inf))
+    return centred
+
+
 def medians(x: Matrix) -> Vector:
     """Of each column, skipping gaps; NaN for an empty one."""
     ordered = np.array(x.T, order="C")

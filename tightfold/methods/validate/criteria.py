@@ -26,6 +26,8 @@ Criterion = Literal["gap", "prediction_strength", "clest", "silhouette", "bic", 
 CRITERIA: tuple[Criterion, ...] = get_args(Criterion)
 _NEVER_ONE = ("silhouette", "calinski_harabasz")
 _QUICK_ITEMS = 1000
+BOUNDS = {"prediction_strength": 0.8, "hartigan": 10, "clest": 0.05}
+"""What the curves of these criteria are held against."""
 
 
 class Curve(Schema):
@@ -96,7 +98,7 @@ class Estimator:
     def hartigan(self) -> Curve:
         n, w = len(self.points), self._within
         values = [(w[k] / w[k + 1] - 1) * (n - k - 1) for k in self.ks]
-        best = next((k for k, value in zip(self.ks, values, strict=True) if value < 10), self.ks[-1])
+        best = next((k for k, value in zip(self.ks, values, strict=True) if value < BOUNDS["hartigan"]), self.ks[-1])
         return Curve(best_k=best, rule="The smallest k with a value under 10.", k=self.ks, values=values)
 
     def silhouette(self) -> Curve:
@@ -134,7 +136,7 @@ class Estimator:
             found = resampled.prediction_strengths(self.method, self._part, ks, self.splits, seed)
             table[:, 1:], lone[1:] = found[..., 0], found[..., 1].mean(axis=0)
         return Curve(
-            best_k=ks[np.flatnonzero((table.mean(axis=0) > 0.8) & (lone <= 0.5))[-1]],
+            best_k=ks[np.flatnonzero((table.mean(axis=0) > BOUNDS["prediction_strength"]) & (lone <= 0.5))[-1]],
             rule="The largest k with a value above 0.8, unless most halves then have a lone item or an unused centre.",
             k=ks,
             values=table.mean(axis=0).tolist(),
@@ -149,7 +151,7 @@ class Estimator:
         expected, p_values = table[1:].mean(axis=0), (table[1:] >= table[0]).mean(axis=0)
         excess = table[0] - expected
         return Curve(
-            best_k=ks[np.argmax([0, *np.where((p_values <= 0.05) & (excess >= 0.05), excess, 0)])],
+            best_k=ks[np.argmax([0, *np.where((p_values <= 0.05) & (excess >= BOUNDS["clest"]), excess, 0)])],
             rule="The largest excess of agreement, if it is at least 0.05 and has p <= 0.05; else 1.",
             k=ks[1:],
             values=excess.tolist(),

@@ -35,8 +35,7 @@ def _regions(subject: Subject, result: ClassifyResult, data: Data) -> Figure:
     classifier: Classifier = result.classifier
     if isinstance(classifier, Knn) and classifier.distance != "manhattan":
         classifier = classifier.model_copy(update={"distance": "euclidean"})  # two values have no correlation
-    prevalence, predict = result.analysis.prevalence, None
-    priors = np.array([prevalence[name] for name in result.classes]) / sum(prevalence.values()) if prevalence else None
+    priors, predict = result.analysis.priors(result.classes), None
     with contextlib.suppress(InvalidInputError):  # then the samples are drawn without regions
         predict = classifier.fit(xy[some], classes.codes[some], len(result.classes), seed, priors).probabilities
     return maps.regions(xy, subject.names(result.genes[:2]), classes, predict)

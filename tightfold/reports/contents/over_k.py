@@ -16,13 +16,7 @@ from tightfold.reports.plots.grids import consensus_matrices
 from tightfold.reports.subject import Subject
 from tightfold.reports.wording import count, joined
 
-_TITLES = {"bic": "BIC", "calinski_harabasz": "Calinski-Harabasz"}
-_BOUNDS = {"Prediction strength": 0.8, "Hartigan": 10, "Clest": 0.05}
 _MOST_MATRICES = 9
-
-
-def _title(criterion: str) -> str:
-    return _TITLES.get(criterion, criterion.replace("_", " ").capitalize())
 
 
 def _finding(result: EstimateKResult | ConsensusResult, n_items: int, verdict: Verdict) -> list[str]:
@@ -49,7 +43,7 @@ def estimate_k(subject: Subject, result: EstimateKResult) -> Contents:
         "How many clusters?",
         "Each criterion's choice is ringed. Bars are standard errors, and a dashed line is the bound in its rule. "
         "The silhouette and Calinski-Harabasz cannot choose 1, so they choose some k even in noise.",
-        partial(curves.criteria, {_title(name): curve for name, curve in criteria.items()}, _BOUNDS),
+        partial(curves.criteria, criteria),
         verdict.caveat,
     )
     data = subject.data(analysis.preprocess)

@@ -12,13 +12,14 @@ from tightfold.analyses.clustering import ItemsAnalysis
 from tightfold.arrays import Ints
 from tightfold.methods.cluster.base import Axis
 from tightfold.methods.distances import CORRELATIONS, profiles
+from tightfold.methods.preprocess.columns import standardized
 from tightfold.methods.reduce.components import principal_components
 from tightfold.methods.validate.structure import StructureTest
 from tightfold.reports import exports
 from tightfold.reports.parts import File, Plot
 from tightfold.reports.plots import clusters as cluster_plots
 from tightfold.reports.plots.groups import Groups
-from tightfold.reports.plots.heatmap import Side, heatmap, standardized
+from tightfold.reports.plots.heatmap import Side, heatmap
 from tightfold.reports.plots.maps import scatter
 from tightfold.reports.plots.style import binned
 from tightfold.reports.subject import Data, Subject

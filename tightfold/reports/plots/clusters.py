@@ -14,9 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from tightfold.analyses.associations import SurvivalAssociation
 from tightfold.arrays import Matrix, Vector
 from tightfold.methods.cluster.som import SomDetails
+from tightfold.methods.preprocess.columns import standardized
 from tightfold.reports.plots import style
 from tightfold.reports.plots.groups import MOST_IN_KEY, Groups
-from tightfold.reports.plots.heatmap import Side, standardized
+from tightfold.reports.plots.heatmap import Side
 from tightfold.reports.plots.style import BLUE, FAINT, HEAD, INK, MUTED, WIDTH, binned, chart, legend, place, write
 from tightfold.reports.wording import count, labels, p_value, short
 

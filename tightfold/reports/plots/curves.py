@@ -15,7 +15,7 @@ from tightfold.analyses.classify import ClassifyResult
 from tightfold.analyses.classify_report import PermutationTest
 from tightfold.arrays import Vector
 from tightfold.methods.validate.consensus import ConsensusAtK
-from tightfold.methods.validate.criteria import Curve
+from tightfold.methods.validate.criteria import BOUNDS, Criterion, Curve
 from tightfold.reports.plots.groups import MOST_IN_KEY, Groups
 from tightfold.reports.plots.style import (
     BLUE,
@@ -33,6 +33,8 @@ from tightfold.reports.plots.style import (
 )
 from tightfold.reports.wording import p_value, percent, short
 
+_TITLES = {"bic": "BIC", "calinski_harabasz": "Calinski-Harabasz"}
+
 
 def _draw_over_k(
     axes: Axes, ks: Sequence[int], values: Sequence[float], errors: Sequence[float] | None, k: int
@@ -47,18 +49,19 @@ def _draw_over_k(
     whole_numbers(axes)
 
 
-def criteria(curves: Mapping[str, Curve], bounds: Mapping[str, float]) -> Figure:
+def criteria(curves: Mapping[Criterion, Curve]) -> Figure:
     """A panel for each, with its choice ringed and the bound of its rule dashed."""
     figure, grid = panels(len(curves), 2.3 if len(curves) > 2 else 3, across={4: 2, 7: 4}.get(len(curves), 3))
     for axes, (name, curve) in zip(grid, curves.items(), strict=True):
         _draw_over_k(axes, curve.k, curve.values, curve.standard_errors, curve.best_k)
-        axes.set_title(f"{name}: k = {curve.best_k}", size=8)
+        title = _TITLES.get(name, name.replace("_", " ").capitalize())
+        axes.set_title(f"{title}: k = {curve.best_k}", size=8)
         axes.locator_params(axis="y", nbins=4)
         if not curve.k:
             axes.text(0.5, 0.5, "Not defined for\nso few items", ha="center", color=MUTED, transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
-        elif name in bounds:
-            axes.axhline(bounds[name], color=MUTED, lw=0.8, ls="--")
+        elif name in BOUNDS:
+            axes.axhline(BOUNDS[name], color=MUTED, lw=0.8, ls="--")
     return figure
 
 

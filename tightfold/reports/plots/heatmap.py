@@ -13,6 +13,7 @@ from tightfold.analyses.cluster_summary import Tree
 from tightfold.arrays import Ints, Matrix
 from tightfold.methods.cluster.agglomeration import agglomerate
 from tightfold.methods.distances import Distance, Points
+from tightfold.methods.preprocess.columns import standardized
 from tightfold.reports.plots.groups import Groups
 from tightfold.reports.plots.style import HEAD, MUTED, WIDTH, binned, blank, label_room, label_size, place, write
 from tightfold.reports.plots.trees import draw_tree
@@ -60,13 +61,6 @@ class Side:
     def borders(self) -> Ints:
         changes = np.flatnonzero(np.diff(self.clusters.codes[self.order])) + 1 if self.clusters else self.order[:0]
         return changes if len(changes) <= _MOST_DIVIDED else changes[:0]
-
-
-def standardized(values: Matrix) -> Matrix:
-    """Each gene in SDs from its mean."""
-    scores: Matrix = values - values.mean(axis=0)
-    scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores) / (len(values) - 1)).clip(1e-300)
-    return scores
 
 
 def _key_height(bars: Sequence[Groups]) -> float:
