@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import psutil
 
 from benchmarks.data import simulated
@@ -23,6 +22,12 @@ from tests.harness import Api, Command, eventually, is_alive, serve
 from tests.service.cases import CLASSIFY, ENDLESS, QUICK, numbers, slow, small
 from tests.support import make_dataset
 from tightfold.formats.writers import json_chunks, tsv_chunks
+
+_READ_CSV = """
+import sys, timeit, pandas
+print(timeit.repeat(lambda: pandas.read_csv(sys.argv[1], sep="\\t", index_col=0), number=1, repeat=3))
+"""
+"""In a process of its own, which like the service has not held the matrix before."""
 
 
 def latency(folder):
@@ -81,7 +86,7 @@ def upload(folder):
         print(f"60,000 x 1,000 TSV, {kind}, {path.stat().st_size / 1e6:.0f} MB")
         with tempfile.TemporaryDirectory() as data, serve(data, warm_up=True) as service:
             time.sleep(15)
-            times = [seconds_of(lambda: pd.read_csv(path, sep="\t", index_col=0)) for _ in range(3)]
+            times = json.loads(subprocess.check_output([sys.executable, "-c", _READ_CSV, path]))
             print(f"  pandas.read_csv: {', '.join(map(shown, times))}")
             time.sleep(15)
             _upload_thrice(service, path, dataset)
