@@ -1,6 +1,6 @@
 """/v1/datasets"""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request
@@ -17,6 +17,7 @@ from tightfold.dataset import Dataset, Scale
 from tightfold.formats import writers
 from tightfold.formats.json_form import MatrixBody, read_json
 from tightfold.formats.reading import Options, Reading
+from tightfold.formats.table import Table
 from tightfold.formats.upload import read_files
 from tightfold.schema import Schema, doc
 from tightfold.store import datasets, records
@@ -70,7 +71,8 @@ def _show(record: Record) -> DatasetInfo:
     return DatasetInfo(**record.describe("matrix"))
 
 
-def _store(backend: Back, attempt: Attempt, named: _Named, dataset: Dataset, reading: Reading) -> Record:
+def _examine(named: _Named, table: Table) -> tuple[Dataset, dict[str, Any]]:
+    dataset, reading = table.finish()
     annotations = {}
     for name, annotation in dataset.annotations.items():
         if annotation.kind == "numeric" and (numbers := [float(text) for text in annotation.counts()]):
@@ -87,7 +89,11 @@ def _store(backend: Back, attempt: Attempt, named: _Named, dataset: Dataset, rea
         n_missing=dataset.profile.n_missing,
         annotations=annotations,
     )
-    return datasets.create(backend.store, attempt, dataset, contents.model_dump(mode="json"))
+    return dataset, contents.model_dump(mode="json")
+
+
+def _store(backend: Back, attempt: Attempt, named: _Named, table: Table) -> Record:
+    return datasets.create(backend.store, attempt, table.values, lambda: _examine(named, table))
 
 
 @router.post("", status_code=201, openapi_extra=openapi.body(DatasetBody, form=DatasetFields, examples=DATASETS))
@@ -102,16 +108,16 @@ async def create_dataset(request: Request, backend: Back, creation: Creation) ->
         return creation.once(
             "dataset",
             lambda: bodies.fingerprint(body),
-            lambda attempt: _store(backend, attempt, body, *read_json(body, backend.limits)),
+            lambda attempt: _store(backend, attempt, body, read_json(body, backend.limits)),
         )
 
     def from_files(form: bodies.Form) -> Record:
         fields = form.fields(DatasetFields)
 
         def create(attempt: Attempt) -> Record:
-            dataset, reading = read_files(form.matrix, form.samples, fields, backend.limits)
+            table = read_files(form.matrix, form.samples, fields, backend.limits)
             form.matrix.unlink()  # a Redis on this machine can then have the memory that cached it
-            return _store(backend, attempt, fields, dataset, reading)
+            return _store(backend, attempt, fields, table)
 
         return creation.once("dataset", form.fingerprint, create)
 

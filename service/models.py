@@ -113,7 +113,7 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
             files = (form.matrix, form.samples, form.fields(Options), backend.limits)
             turn = backend.large_uploads if form.is_large else None
             return await to_thread.run_sync(
-                answer, lambda model: read_files(*files, genes=model.genes)[0], limiter=turn
+                answer, lambda model: read_files(*files, genes=model.genes).finish()[0], limiter=turn
             )
     raw = await bodies.receive_json(request, backend.settings.max_json_bytes)
     if b'"dataset_id"' in raw[:1000] and b'"values"' not in raw:
@@ -121,7 +121,7 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
         return await run_in_threadpool(answer, lambda _: StoredSources(backend.shelf, client).dataset(dataset_id))
 
     def sent(_: Model) -> Dataset:
-        return read_json(bodies.parse(MatrixBody, raw), backend.limits)[0]
+        return read_json(bodies.parse(MatrixBody, raw), backend.limits).finish()[0]
 
     is_small = backend.has_at_hand(record, smaller_than=_SMALL - len(raw))
     return answer(sent) if is_small else await run_in_threadpool(answer, sent)

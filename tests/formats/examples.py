@@ -39,7 +39,7 @@ def read(matrix, samples=None, *, limits=None, genes=(), **options):
             paths.append(None if content is None else Path(folder) / name)
             if content is not None:
                 paths[-1].write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_files(*paths, Options(**options), limits or Limits(), genes=genes)
+        return read_files(*paths, Options(**options), limits or Limits(), genes=genes).finish()
 
 
 def codes(reading):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -74,6 +75,18 @@ def test_decimals_of_every_length_are_rounded_as_python_rounds_them():
     assert read(table)[0].values.T.ravel().tolist() == [float(cell) for cell in cells]
 
 
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.text("-.0123456789/:e+é", min_size=1, max_size=9), st.sampled_from("\t;,"))
+def test_a_short_cell_is_the_number_that_python_reads_or_is_refused(cell, separator):
+    rows = [["gene", "a", "b", "c"], *([f"g{i}", "1.5", "-2", "3"] for i in range(9)), ["h", "1.5", cell, "3"]]
+    table = "\n".join(map(separator.join, [*rows, rows[1]]))
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", cell) and np.isfinite(float(cell)):
+        assert repr(read(table, decimal="point")[0].values[1, -2].item()) == repr(float(cell))
+    else:
+        with pytest.raises(UnreadableFileError, match="line 11, column 3"):
+            read(table, decimal="point")
+
+
 @pytest.mark.parametrize(
     ("original", "shown"),
     [
@@ -95,7 +108,7 @@ def body(**changes):
 
 def test_json_labels_of_every_type():
     given = {"text": ["NA", ""], "flag": [True, False], "event": [0, 1.0], "age": [61.5, None]}
-    annotations = read_json(body(annotations=given), Limits())[0].annotations
+    annotations = read_json(body(annotations=given), Limits()).annotations
     assert {name: (column.kind, column.values) for name, column in annotations.items()} == {
         "text": ("categorical", ["NA", None]),
         "flag": ("categorical", ["true", "false"]),
@@ -117,7 +130,7 @@ def test_json_labels_of_every_type():
 )
 def test_json_refusals(changes, message):
     with pytest.raises(UnreadableFileError, match=message):
-        read_json(body(**changes), Limits())
+        read_json(body(**changes), Limits()).finish()
 
 
 def test_nesting_is_counted_outside_strings():

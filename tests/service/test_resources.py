@@ -56,6 +56,13 @@ def test_a_dataset_is_the_same_from_json_tsv_and_gzipped_csv(api):
         assert {name: stored[name] for name in TINY} == TINY
 
 
+def test_a_matrix_that_is_refused_after_its_values_were_written_leaves_none_of_them(service, api):
+    before = set(service.redis.keys("tf:blob:*"))
+    refused = api.http.post("/v1/datasets", json=TINY | {"values": [[None] * 3] * 2})
+    assert "no values" in refused.json()["detail"]
+    assert set(service.redis.keys("tf:blob:*")) <= before
+
+
 def test_a_matrix_of_several_chunks_comes_back_exactly(api):
     values = np.random.default_rng(0).normal(size=(30, 10_000))
     assert values.nbytes > 2 * CHUNK

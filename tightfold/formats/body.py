@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tightfold.arrays import IntMatrix, Ints, Matrix, Vector
 from tightfold.errors import AmbiguousFileError, UnreadableFileError
 from tightfold.formats import cells
+from tightfold.formats.digits import SPARE_BYTES
 from tightfold.formats.layout import Body, Layout
 from tightfold.formats.lines import Lines
 from tightfold.formats.reading import Limits
@@ -82,7 +83,7 @@ class _Parser:
 
     def parse(self, span: range) -> tuple[Matrix, dict[int, list[str]]]:
         """The values of these lines, and their ids and text by column."""
-        data = self.lines.raw(span)
+        data = self.lines.raw(span, SPARE_BYTES)
         chars = np.frombuffer(data, np.uint8)
         bounds = self.lines.bounds(span)
         for row in np.flatnonzero(chars[bounds[:, 0]] == ord("#")):

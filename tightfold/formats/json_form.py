@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError
 
-from tightfold.dataset import Dataset, Scale
+from tightfold.dataset import Scale
 from tightfold.errors import TooLargeError, UnreadableFileError
 from tightfold.formats.annotations import annotation_of, label_of
-from tightfold.formats.reading import Limits, Reading, check_text_cells
+from tightfold.formats.reading import Limits, check_text_cells
 from tightfold.formats.table import Table
 from tightfold.schema import Schema, doc
 
@@ -50,10 +50,10 @@ def check_nesting(raw: bytes) -> None:
         raise TooLargeError(f"The JSON is nested more than {MAX_NESTING} levels deep. No request needs that many.")
 
 
-def read_json(body: MatrixBody, limits: Limits) -> tuple[Dataset, Reading]:
+def read_json(body: MatrixBody, limits: Limits) -> Table:
     table = _table_of(body, limits)
     table.check_ids()
-    return table.finish(None)
+    return table
 
 
 def read_json_text(raw: bytes, limits: Limits) -> Table:

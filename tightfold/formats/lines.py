@@ -64,9 +64,9 @@ class Lines:
     def __getitem__(self, index: int) -> str:
         return _read(self.path, self.starts[index], self.ends[index]).decode()
 
-    def raw(self, span: range) -> bytes:
-        """From the start of the first line to the line end of the last, which is supplied if the file lacks it."""
-        start, end = self.starts[span.start], self.ends[span.stop - 1] + 1
+    def raw(self, span: range, spare: int = 0) -> bytes:
+        """From the start of the first line to `spare` bytes past the last one's line end. Line ends pad the file."""
+        start, end = self.starts[span.start], self.ends[span.stop - 1] + 1 + spare
         return _read(self.path, start, end).ljust(end - start, b"\n")
 
     def bounds(self, span: range) -> IntMatrix:

@@ -36,7 +36,7 @@ class Table:
     gene_facts: dict[str, Labels] = field(default_factory=dict)
     """Text about each gene, under the file's own names."""
     scale: Scale | None = None
-    """Where the file states it."""
+    """Where the file or the caller states it."""
     sheet: str | None = None
     set_aside: list[str] = field(default_factory=list)
     set_aside_rows: list[str] = field(default_factory=list)
@@ -57,21 +57,21 @@ class Table:
         if "" in self.samples:
             raise UnreadableFileError(f"Sample number {self.samples.index('') + 1} has an empty id. Give it one.")
 
-    def finish(self, scale: Scale | None) -> tuple[Dataset, Reading]:
+    def finish(self) -> tuple[Dataset, Reading]:
         """The dataset, and how it was read. The ids must have been checked."""
         try:
             dataset = Dataset.of(
                 self.values,
                 genes=self.genes,
                 samples=self.samples,
-                scale=scale or self.scale or "log",
+                scale=self.scale or "log",
                 annotations=self.annotations,
                 gene_annotations=_symbols_and_descriptions(self.gene_facts),
             )
         except InvalidInputError as error:
             raise UnreadableFileError(str(error)) from error
         warnings = self.warnings + _id_warnings(dataset) + _value_warnings(dataset) + label_warnings(self.annotations)
-        if not (scale or self.scale):
+        if not self.scale:
             judged, doubts = judge_scale(self.values, dataset.profile)
             dataset, warnings = replace(dataset, scale=judged), warnings + doubts
         return dataset, Reading(

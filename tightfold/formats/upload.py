@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tightfold.dataset import Dataset
 from tightfold.errors import AmbiguousFileError, UnreadableFileError, listing
 from tightfold.formats import names
 from tightfold.formats.containers import unpack
@@ -13,7 +12,7 @@ from tightfold.formats.isolation import ERRORS, Task, read_isolated
 from tightfold.formats.json_form import read_json_text
 from tightfold.formats.lines import Lines
 from tightfold.formats.orientation import Hints
-from tightfold.formats.reading import Limits, Options, Reading
+from tightfold.formats.reading import Limits, Options
 from tightfold.formats.sheets import SampleSheet
 from tightfold.formats.strays import set_facts_aside
 from tightfold.formats.table import Table
@@ -25,7 +24,7 @@ _SMALL_JSON = 2**20
 
 def read_files(
     matrix: Path, samples: Path | None, options: Options, limits: Limits, *, genes: Iterable[str] = ()
-) -> tuple[Dataset, Reading]:
+) -> Table:
     """Raises only UnreadableFileError, AmbiguousFileError and TooLargeError.
 
     `genes` are ids that the matrix is expected to hold, such as a model's. They settle its orientation.
@@ -44,7 +43,8 @@ def read_files(
         merged = zip(names.distinct([*annotations, *own]), [*annotations.values(), *own.values()], strict=True)
         table.annotations = dict(merged)
         table.warnings += [notice for notice in warnings if notice not in table.warnings]
-    return table.finish(options.scale)
+    table.scale = options.scale or table.scale
+    return table
 
 
 @contextmanager

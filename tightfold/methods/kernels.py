@@ -105,6 +105,11 @@ def inner(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """An `inner` helper so brief that the call would cost as much as its work."""
+    return cast(Callable[P, R], numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
 def compile_all() -> None:
     """Compile every imported kernel. Processes that start together take different files, then share the cache."""
     by_source = defaultdict(list)

@@ -48,8 +48,10 @@ def _numbers(size: int) -> range:
     return range(-(-size // CHUNK))
 
 
-def write(store: Store, parts: Mapping[str, Part], *, even_if_full: bool = False) -> Blob:
-    key = f"tf:blob:{secrets.token_hex(16)}"
+def write(store: Store, parts: Mapping[str, Part], *, onto: Blob | None = None, even_if_full: bool = False) -> Blob:
+    """As a new blob, or as further parts of one that no record has adopted yet."""
+    onto = onto or Blob(f"tf:blob:{secrets.token_hex(16)}", "{}")
+    key = onto.key
     places = [(name, index) for name, part in parts.items() for index in _numbers(part.size)]
 
     def send(place: tuple[str, int]) -> None:
@@ -68,8 +70,8 @@ def write(store: Store, parts: Mapping[str, Part], *, even_if_full: bool = False
         with contextlib.suppress(redis.RedisError):
             store.redis.unlink(key)
         raise
-    sizes = {name: part.size for name, part in parts.items()}
-    return Blob(key, orjson.dumps(sizes).decode(), len(places), sum(sizes.values()))
+    sizes = orjson.loads(onto.parts) | {name: part.size for name, part in parts.items()}
+    return Blob(key, orjson.dumps(sizes).decode(), onto.chunks + len(places), sum(sizes.values()))
 
 
 def chunks(store: Store, blob: Blob, part: str) -> Iterator[bytes]:

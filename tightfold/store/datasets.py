@@ -1,12 +1,15 @@
 """Datasets in Redis: a JSON header, and the values, samples by genes, as `packing` lays them out."""
 
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from cachetools import LRUCache
 
 from tightfold.arrays import Matrix
 from tightfold.dataset import Annotation, Dataset, Profile, Scale
+from tightfold.errors import TightfoldError
 from tightfold.store import blobs, records
 from tightfold.store.blobs import Blob, Part
 from tightfold.store.connection import Store
@@ -29,10 +32,26 @@ def _facts(source: Dataset | _Header) -> dict[str, Any]:
     return {name: getattr(source, name) for name in _Header.model_fields.keys() - Packing.model_fields.keys()}
 
 
-def create(store: Store, attempt: Attempt, dataset: Dataset, described: dict[str, Any]) -> Record:
-    header = _Header.model_construct(**_facts(dataset), **dict(Packing.of(dataset.values)))
-    records.check_room(store, (values := header.part(dataset.values)).size)
-    blob = blobs.write(store, {"header": Part.of(header.model_dump_json().encode()), "values": values})
+def _write_values(store: Store, values: Matrix) -> tuple[Packing, Blob]:
+    part = (packing := Packing.of(values)).part(values)
+    records.check_room(store, part.size)
+    return packing, blobs.write(store, {"values": part})
+
+
+def create(
+    store: Store, attempt: Attempt, values: Matrix, examine: Callable[[], tuple[Dataset, dict[str, Any]]]
+) -> Record:
+    """`examine` gives the dataset of these values, and its description. It runs while they are written."""
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(_write_values, store, values)
+        try:
+            dataset, described = examine()
+        except TightfoldError:
+            store.redis.unlink(writing.result()[1].key)
+            raise
+    packing, blob = writing.result()
+    header = _Header.model_construct(**_facts(dataset), **dict(packing))
+    blob = blobs.write(store, {"header": Part.of(header.model_dump_json().encode())}, onto=blob)
     return records.create(store, "dataset", attempt, records.draft(records.new_id("dataset"), attempt, described, blob))
 
 
