@@ -30,6 +30,7 @@ TOKENS = [
 OPTIONS = {
     "orientation": ["genes_in_rows", "samples_in_rows"],
     "decimal": ["point", "comma"],
+    "annotation_ids": ["none", "TP53", "g5, NA"],
     "header": ["present", "absent"],
     "id_column": ["s1", "gene", ""],
     "missing": ["-", "0", ""],

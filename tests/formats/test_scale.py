@@ -49,6 +49,7 @@ def test_the_caller_has_the_last_word():
         ("PSA", np.arange(12) * 20.5, True),
         ("tumour size", LOGS[:, 0], True),
         ("TP53", LOGS[:, 0], False),
+        ("MALAT1", np.append(LOGS[1:, 0], 1234.5), False),
         ("XIST", np.zeros(12), False),
     ],
 )

@@ -33,7 +33,8 @@ def _unlike_genes(values: Matrix, genes: list[str], *, by_name_too: bool) -> Int
     whole = ~np.any(np.floor(some) < some, axis=0) & (high > low)
     worded = np.array([by_name_too and _WORDS.search(genes[j]) is not None for j in columns])
     # An unlogged gene can lie far above the rest. Values in a narrow range are logs or ratios, and cannot.
-    odd = (high[outer] > 2 * max(most, -least)) & (most < 45) & (high[outer] > 45)
+    far, present = some[:, outer] > max(2 * most, -2 * least, 45), ~np.isnan(some[:, outer])
+    odd = (2 * far.sum(axis=0) > present.sum(axis=0)) & (most < 45)
     for trait in (whole, worded):
         odd |= trait[outer] & ~trait[inner].any()
     return np.asarray(columns[outer][odd])
