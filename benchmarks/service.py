@@ -45,8 +45,12 @@ def latency(folder):
         print(f"A trivial job, submission to result: {median_ms(lambda: api.result(tiny, QUICK)):.1f} ms")
         model = api.http.get(f"/v1/models/{api.result(golub, fifty)['model_id']}").json()
         body = json.dumps({"genes": model["genes"], "samples": ["new"], "values": [[0.5]] * 50})
-        health = median_ms(lambda: api.http.get("/healthz").raise_for_status(), 2000)
-        predict = median_ms(lambda: api.http.post(model["links"]["predictions"], content=body).raise_for_status(), 2000)
+        calls = (
+            lambda: api.http.get("/healthz").raise_for_status(),
+            lambda: api.http.post(model["links"]["predictions"], content=body).raise_for_status(),
+        )
+        # In turns, since the machine's speed drifts.
+        health, predict = np.median([[median_ms(call) for call in calls] for _ in range(20)], axis=0)
         print(f"A one-sample prediction: {predict:.2f} ms, {predict / health:.1f}x /healthz ({health:.2f} ms)")
 
 

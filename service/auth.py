@@ -7,33 +7,34 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers
 
 from tightfold.errors import ForbiddenError, UnauthorizedError
 from tightfold.settings import LOCAL_CLIENT
-
-_bearer = HTTPBearer(auto_error=False, description="A key from TIGHTFOLD_API_KEYS. Not needed where none is set.")
 
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode()).digest()
 
 
-async def _client(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> str:
-    if not (keys := request.app.state.backend.settings.api_keys):
-        return LOCAL_CLIENT
-    offered = _digest(given.credentials if given else "")
-    # Every key is compared, at equal length, so that the time taken says nothing of any of them.
-    names: list[str] = [
-        name for name, key in keys.items() if hmac.compare_digest(offered, _digest(key.get_secret_value()))
-    ]
-    if not names:
-        raise UnauthorizedError("Send one of the service's API keys as `Authorization: Bearer KEY`.")
-    return names[0]
+class _KeyOwner(HTTPBearer):
+    async def __call__(self, request: Request) -> str:  # type: ignore[override]
+        if not (keys := request.app.state.backend.settings.api_keys):
+            return LOCAL_CLIENT
+        given = await super().__call__(request)
+        offered = _digest(given.credentials if given else "")
+        # Every key is compared, at equal length, so that the time taken says nothing of any of them.
+        names: list[str] = [
+            name for name, key in keys.items() if hmac.compare_digest(offered, _digest(key.get_secret_value()))
+        ]
+        if not names:
+            raise UnauthorizedError("Send one of the service's API keys as `Authorization: Bearer KEY`.")
+        return names[0]
 
 
-Client = Annotated[str, Depends(_client)]
+_ABOUT_KEYS = "A key from TIGHTFOLD_API_KEYS. Not needed where none is set."
+Client = Annotated[str, Depends(_KeyOwner(auto_error=False, scheme_name="HTTPBearer", description=_ABOUT_KEYS))]
 
 
 def _is_loopback(netloc: str) -> bool:

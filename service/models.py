@@ -17,7 +17,7 @@ from service.examples import PREDICTIONS
 from service.paging import Listing, Page, page_of
 from tightfold.analyses.model import Model, ModelSummary
 from tightfold.analyses.prediction import PredictionOptions, Predictions, predict
-from tightfold.dataset import Dataset
+from tightfold.dataset import Samples
 from tightfold.formats.json_form import MatrixBody, read_json
 from tightfold.formats.reading import Options
 from tightfold.formats.upload import read_files
@@ -27,6 +27,7 @@ from tightfold.store.records import Record, Resource, Tags
 from tightfold.store.sources import StoredSources
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+_Reader = Callable[[Model], Samples]
 _SMALL = 2**16
 """Bytes of samples and model together that are quicker to classify than to hand to a thread."""
 
@@ -105,23 +106,21 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
     # FastAPI's own reading of a query would take longer than the prediction.
     options = bodies.parse(PredictionOptions, orjson.dumps(dict(request.query_params)))
 
-    def answer(samples: Callable[[Model], Dataset]) -> Predictions:
+    def answer(samples: _Reader) -> Predictions:
         return predict(model := backend.model(record), samples(model), options)
 
     if bodies.is_multipart(request):
         async with bodies.receive_form(request, backend.settings.max_upload_bytes) as form:
             files = (form.matrix, form.samples, form.fields(Options), backend.limits)
             turn = backend.large_uploads if form.is_large else None
-            return await to_thread.run_sync(
-                answer, lambda model: read_files(*files, genes=model.genes).finish()[0], limiter=turn
-            )
+            return await to_thread.run_sync(answer, lambda model: read_files(*files, genes=model.genes), limiter=turn)
     raw = await bodies.receive_json(request, backend.settings.max_json_bytes)
     if b'"dataset_id"' in raw[:1000] and b'"values"' not in raw:
         dataset_id = bodies.parse(StoredSamples, raw).dataset_id
         return await run_in_threadpool(answer, lambda _: StoredSources(backend.shelf, client).dataset(dataset_id))
 
-    def sent(_: Model) -> Dataset:
-        return read_json(bodies.parse(MatrixBody, raw), backend.limits).finish()[0]
+    def sent(_: Model) -> Samples:
+        return read_json(bodies.parse(MatrixBody, raw), backend.limits)
 
     is_small = backend.has_at_hand(record, smaller_than=_SMALL - len(raw))
     return answer(sent) if is_small else await run_in_threadpool(answer, sent)

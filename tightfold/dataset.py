@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 
@@ -31,6 +31,27 @@ class Annotation(Schema):
     def numbers(self) -> Vector:
         """The values of a numeric annotation, NaN where unlabelled."""
         return np.array([np.nan if value is None else float(value) for value in self.values])
+
+
+def annotation_named(annotations: dict[str, Annotation], name: str, *, field: str) -> Annotation:
+    """Look up the annotation that the request's `field` names."""
+    if name not in annotations:
+        known = listing(annotations, 20) or "none; upload a sample sheet as `samples`"
+        raise InvalidInputError(f"`{field}` names {name!r}, which is not an annotation. The dataset has {known}.")
+    return annotations[name]
+
+
+class Samples(Protocol):
+    """What a model reads: a dataset, or a table that is never stored and so needs no profile."""
+
+    @property
+    def genes(self) -> list[str]: ...
+    @property
+    def samples(self) -> list[str]: ...
+    @property
+    def annotations(self) -> dict[str, Annotation]: ...
+    @property
+    def values(self) -> Matrix: ...
 
 
 def _scan(rows: Matrix) -> tuple[Vector, Vector, list[int], list[str]]:
@@ -130,8 +151,4 @@ class Dataset:
         return np.array([first.setdefault(mark, i) for i, mark in enumerate(self.profile.fingerprints)])
 
     def annotation(self, name: str, *, field: str) -> Annotation:
-        """Look up the annotation that the request's `field` names."""
-        if name not in self.annotations:
-            known = listing(self.annotations, 20) or "none; upload a sample sheet as `samples`"
-            raise InvalidInputError(f"`{field}` names {name!r}, which is not an annotation. The dataset has {known}.")
-        return self.annotations[name]
+        return annotation_named(self.annotations, name, field=field)

@@ -6,13 +6,21 @@ from typing import Annotated, Literal
 import numpy as np
 
 from tightfold.analyses.model import Model, are_probabilities, bounded
-from tightfold.analyses.prediction_input import fits_on_another_scale, gather, magnitudes, past_landmarks, unversioned
+from tightfold.analyses.prediction_input import (
+    fits_on_another_scale,
+    gather,
+    magnitudes,
+    past_landmarks,
+    shares_with_values,
+    unversioned,
+)
 from tightfold.arrays import Matrix
-from tightfold.dataset import Dataset
+from tightfold.dataset import Samples
 from tightfold.errors import InvalidInputError, listing
 from tightfold.schema import Notice, Schema, doc
 
 Reason = Literal["missing_genes", "wrong_scale", "missing_covariates", "unlike_every_class", "low_confidence"]
+_Objection = tuple[Reason | None, str | None]
 _Share = Annotated[float, doc("A share.", 0.9, ge=0, le=1)]
 _SUSPECT_LIKENESS = 0.2
 """Below this, a sample is also tried on other scales."""
@@ -75,7 +83,7 @@ def _refusal(model: Model, genes: list[str], absent: list[str], coverage: float,
     )
 
 
-def _align(model: Model, dataset: Dataset, options: PredictionOptions) -> tuple[Matrix, float, list[Notice]]:
+def _align(model: Model, dataset: Samples, options: PredictionOptions) -> tuple[Matrix, float, list[Notice]]:
     """Samples by the model's genes, the coverage, and what the caller should know."""
     genes = _without_versions(model, dataset.genes) if options.ignore_versions else dataset.genes
     x, n_rows = gather(dataset.values, genes, model.column_of, model.merge)
@@ -94,7 +102,7 @@ def _align(model: Model, dataset: Dataset, options: PredictionOptions) -> tuple[
     return x, coverage, warnings
 
 
-def _classify(model: Model, dataset: Dataset, signature: Matrix) -> tuple[Matrix, list[list[str]]]:
+def _classify(model: Model, dataset: Samples, signature: Matrix) -> tuple[Matrix, list[list[str]]]:
     """Probabilities, and the covariates that each sample lacks."""
     features, unknown = signature, [list[str]()] * len(signature)
     if model.covariates.coded:
@@ -107,7 +115,7 @@ def _classify(model: Model, dataset: Dataset, signature: Matrix) -> tuple[Matrix
 
 
 @np.errstate(all="ignore")
-def predict(model: Model, dataset: Dataset, options: PredictionOptions) -> Predictions:
+def predict(model: Model, dataset: Samples, options: PredictionOptions) -> Predictions:
     """A sample's answer depends on the model, the options and its own values alone."""
     x, gene_coverage, warnings = _align(model, dataset, options)
     if model.may_be_guessing:
@@ -117,19 +125,18 @@ def predict(model: Model, dataset: Dataset, options: PredictionOptions) -> Predi
     probabilities, unknown = _classify(model, dataset, signature)
     confidence = model.confidence.of(probabilities)
     likeness, distances = model.likeness.of(signature)
-    sizes, (smallest, largest) = magnitudes(x), model.magnitudes
-    off_scale = (sizes < smallest) | (sizes > largest) | past_landmarks(model, dataset)
-    sent = x.take(model.signature_columns, axis=1)
-    present, usable = (np.add.reduce(cells, axis=1) / sent.shape[1] for cells in (sent == sent, sent > model.too_low))
+    sizes, (smallest, largest), unlogged = magnitudes(x), model.magnitudes, past_landmarks(model, dataset)
+    present, usable = shares_with_values(x, model.signature_columns, model.too_low)
     usual_floor = 0.6 if len(model.classes) == 2 else 0.51
     floor = usual_floor if options.min_confidence is None else options.min_confidence
 
-    def objection(i: int) -> tuple[Reason | None, str | None]:
+    def objection(i: int) -> _Objection:
         if present[i] < options.min_coverage or not present[i]:
             return "missing_genes", f"Only {present[i]:.0%} of the signature's genes have a value."
         if usable[i] < options.min_coverage:
             return "wrong_scale", "Values are too low to have a logarithm. The model was trained on an unlogged scale."
-        if off_scale[i] or (likeness[i] < _SUSPECT_LIKENESS and fits_on_another_scale(model, x[i], distances[i])):
+        off_scale = unlogged[i] or sizes[i] < smallest or sizes[i] > largest
+        if off_scale or (likeness[i] < _SUSPECT_LIKENESS and fits_on_another_scale(model, x[i], distances[i])):
             return "wrong_scale", f"The values are on another scale. The model was trained on {_SCALES[model.scale]}."
         if unknown[i]:
             return "missing_covariates", f"No value, or one that training never saw, for {listing(unknown[i])}."

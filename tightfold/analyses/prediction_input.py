@@ -7,7 +7,7 @@ import numpy as np
 
 from tightfold.analyses.model import Model, bounded
 from tightfold.arrays import Ints, Mask, Matrix, Vector
-from tightfold.dataset import Dataset
+from tightfold.dataset import Samples
 from tightfold.methods.kernels import kernel
 from tightfold.methods.preprocess.pipeline import merge_repeats
 from tightfold.methods.preprocess.steps import MergeRule
@@ -25,19 +25,38 @@ def unversioned(gene: str) -> str:
     return _VERSION.sub("", gene)
 
 
+@kernel
+def _place(values: Matrix, columns: Ints, width: int) -> tuple[Matrix, Ints]:
+    out, counts = np.full((len(values), width), np.nan), np.zeros(width, np.int64)
+    sources = np.flatnonzero(columns >= 0)
+    for source in sources:
+        counts[columns[source]] += 1
+    for i in range(len(values)):
+        for source in sources:
+            out[i, columns[source]] = values[i, source]
+    return out, counts
+
+
 def gather(values: Matrix, genes: Sequence[str], column_of: Mapping[str, int], rule: MergeRule) -> tuple[Matrix, Ints]:
     """The wanted genes in their columns, merged where repeated and NaN where absent; and how many rows each had."""
     columns = np.array([column_of.get(gene, -1) for gene in genes], np.int64)
-    sources = np.flatnonzero(columns >= 0)
-    counts = np.bincount(columns := columns[sources], minlength=len(column_of))
+    out, counts = _place(values, columns, len(column_of))
     if counts.max(initial=0) > 1:
-        values, found = merge_repeats(values.take(sources, axis=1), [genes[at] for at in sources.tolist()], rule)
-        sources, columns = np.arange(len(found)), np.array([column_of[gene] for gene in found])
-    source_of = np.zeros(len(column_of), np.int64)
-    source_of[columns] = sources
-    out = values.take(source_of, axis=1, mode="clip")
-    out[:, counts == 0] = np.nan
+        sources = np.flatnonzero(columns >= 0)
+        merged, found = merge_repeats(values.take(sources, axis=1), [genes[at] for at in sources.tolist()], rule)
+        out[:, [column_of[gene] for gene in found]] = merged
     return out, counts
+
+
+@kernel
+def shares_with_values(x: Matrix, columns: Ints, too_low: float) -> tuple[Vector, Vector]:
+    """For each sample, the share of these columns that have a value, and the share that have one above `too_low`."""
+    present, usable = np.zeros(len(x), np.int64), np.zeros(len(x), np.int64)
+    for i in range(len(x)):
+        for column in columns:
+            present[i] += x[i, column] == x[i, column]
+            usable[i] += x[i, column] > too_low
+    return present / len(columns), usable / len(columns)
 
 
 @kernel
@@ -53,7 +72,7 @@ def magnitudes(x: Matrix) -> Vector:
     return sizes
 
 
-def past_landmarks(model: Model, dataset: Dataset) -> Mask:
+def past_landmarks(model: Model, dataset: Samples) -> Mask:
     """The samples that have several of the model's landmark genes, nearly all at values that logs never took."""
     if model.landmarks.keys().isdisjoint(dataset.genes):
         return np.zeros(len(dataset.samples), bool)
