@@ -170,7 +170,7 @@ class RankGenesAnalysis(Analysis):
         genes = prepared.genes[columns].tolist()
         chosen_by_label = self.label in labels_behind(context, labels.rows, steps, [self.label])
         p_values = None if chosen_by_label else ranking.p_values
-        return RankGenesResult(
+        return RankGenesResult.model_construct(  # checking every number again would take as long as ranking
             analysis=self,
             genes=genes,
             scores=ranking.scores[kept],

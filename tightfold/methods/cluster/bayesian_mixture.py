@@ -31,8 +31,17 @@ from tightfold.schema import Notice, Schema, doc
 _MOST_CLUSTERS = 200
 _KEPT = 64
 """Draws kept from each chain, evenly spaced over the second half of its sweeps."""
-_PILOT = GaussianMixture(models=["EII", "VII", "EEE"], min_homogeneity=0, restarts=2)
 _LEAST_AGREEMENT = 0.8
+
+
+class _Pilot(GaussianMixture):
+    def _ks(self, n_items: int) -> list[int]:
+        """Above 6, every third k from the top: joining components reaches those between."""
+        ks = super()._ks(n_items)
+        return [k for k in ks if k <= 6 or (ks[-1] - k) % 3 == 0]
+
+
+_PILOT = _Pilot(models=["EII", "VII", "EEE"], min_homogeneity=0, restarts=2)
 
 
 def _decorrelated(x: Matrix, seed: Seed) -> Matrix:

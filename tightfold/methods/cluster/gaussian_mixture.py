@@ -245,7 +245,7 @@ class GaussianMixture(ClusterMethod):
             )
         best = max(fits, key=lambda fit: fit.bic + self.min_bic_gain * (fit.k == 1))
         for merged in search.merges(best) if self.k is None else ():
-            best, table[merged.k][merged.model] = merged, merged.bic
+            best, table.setdefault(merged.k, {})[merged.model] = merged, merged.bic
         best = max(search.em(best.model, best.memberships, _FINAL_TOLERANCE), best, key=lambda fit: fit.bic)
         table[best.k][best.model] = best.bic
         return best, table

@@ -105,13 +105,20 @@ def _shares(moments: Moments) -> Vector:
     return between / (totals + TINY)
 
 
+def _on_all_cores(tail: np.ufunc, *arguments: Vector | float) -> Vector:
+    """A p-value costs as much as reading the gene's values."""
+    columns = np.broadcast_arrays(*arguments)
+    pieces = blocks(len(columns[0]), 4096)
+    return np.concatenate(pmap(lambda genes: tail(*(each[genes.start : genes.stop] for each in columns)), pieces))
+
+
 def _f_test(moments: Moments) -> tuple[Vector, Vector]:
     return _f_of(_shares(moments), *_degrees_of_freedom(moments.counts))
 
 
 def _f_of(shares: Vector, between: Vector | int, within: Vector) -> tuple[Vector, Vector]:
     f = shares / np.maximum(1 - shares, LEAST_SHARE) * (within / between)
-    return f, np.asarray(fdtrc(between, within, f), np.float64)
+    return f, _on_all_cores(fdtrc, between, within, f)
 
 
 class F(_ByShare):
@@ -179,7 +186,7 @@ class T(_ByShare):
         t, degrees = ratios_of(moments, welch=True), np.maximum(moments.counts - 1, 1)
         errors = moments.squares / (degrees * (degrees + 1)) + TINY
         df = 1 / ((errors / errors.sum(axis=0)) ** 2 / degrees).sum(axis=0)  # Welch and Satterthwaite
-        return t, 2 * stdtr(df, -np.abs(t))
+        return t, 2 * _on_all_cores(stdtr, df, -np.abs(t))
 
 
 class SignalToNoise(Filter):
@@ -232,10 +239,11 @@ class ModeratedT(Filter):
         (f,), (df_prior,) = _moderated_f(explained[None], totals, moments.counts[None])
         between, within = _degrees_of_freedom(moments.counts)
         if n_classes == 2:
-            return _signed_root(f, moments), 2 * stdtr(
-                np.minimum(within + df_prior, within.mean() * len(f)), -np.sqrt(f)
-            )
-        return f, chdtrc(between, between * f) if df_prior > 1e6 else fdtrc(between, within + df_prior, f)
+            df = np.minimum(within + df_prior, within.mean() * len(f))
+            return _signed_root(f, moments), 2 * _on_all_cores(stdtr, df, -np.sqrt(f))
+        return f, chdtrc(between, between * f) if df_prior > 1e6 else _on_all_cores(
+            fdtrc, between, within + df_prior, f
+        )
 
 
 def _rank_sum_distribution(m: int, n: int) -> Vector:
