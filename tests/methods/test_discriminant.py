@@ -7,6 +7,7 @@ from sklearn.covariance import oas
 from tests.support import latent_noise, public, reference
 from tightfold.errors import InvalidInputError
 from tightfold.methods.classify.base import Classifier, Trial
+from tightfold.methods.classify.covariance import factorize
 from tightfold.methods.classify.discriminant import Lda, Qda
 from tightfold.methods.seeds import Seed
 
@@ -131,3 +132,12 @@ def test_a_malformed_model_is_refused(classifier):
     for fault in faults:
         with pytest.raises(ValueError, match=next(iter(fault))):
             type(fitted).model_validate(good | fault).check(4, 3)
+
+
+@pytest.mark.parametrize("side", [1, 7, 64, 65, 200])
+def test_the_factor_is_that_of_lapack_and_a_copied_feature_is_noticed(side):
+    z, factor = np.random.default_rng(side).normal(size=(300, side)), np.zeros((side + 1, side + 1))
+    assert factorize(z.T @ z, side, side, 300, 0.0, factor)
+    np.testing.assert_allclose(factor[:side, :side], np.linalg.cholesky(z.T @ z / 300).T, atol=1e-12)
+    z = np.column_stack([z, z[:, 0]])
+    assert not factorize(z.T @ z, side + 1, side + 1, 300, 0.0, factor)

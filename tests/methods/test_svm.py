@@ -49,6 +49,14 @@ def test_the_solver_closes_the_duality_gap(n, p, c, kind, share, rbf):
     assert primal - (signs @ beta - beta @ gram @ beta / 2) < 1e-7 * c * n
 
 
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_start_with_hundreds_of_free_samples_reaches_the_same_solution(copies):
+    x, y = sample(300 // copies, 2000)
+    x, signs, cost = np.tile(x, (copies, 1)), np.tile(2.0 * y - 1, copies), np.ones(1)
+    cold = solve_machines((x @ x.T)[None], signs, cost, np.zeros(300))
+    np.testing.assert_allclose(solve_machines((x @ x.T)[None], signs, cost, signs / 1000), cold, atol=1e-7)
+
+
 @each_kernel
 @pytest.mark.parametrize(("n", "p", "k", "c"), [(40, 300, 2, 1), (150, 4, 2, 1), (60, 10, 4, 3), (30, 5, 2, 1e-3)])
 def test_decisions_and_votes_are_those_of_libsvm(kernel, n, p, k, c):

@@ -10,7 +10,9 @@ from tightfold.methods.parallel import blocks, gram, pmap
 
 def grams_of(stack: Cube) -> Cube:
     """`stack @ stack.mT`: small matrices in one call, large ones on every core."""
-    return np.stack([gram(x) for x in stack]) if stack[0].size > 10**5 else stack @ stack.mT
+    if stack[0].size <= 10**5:
+        return stack @ stack.mT
+    return np.stack([gram(x) for x in stack]) if len(stack) > 1 else gram(stack[0])[None]
 
 
 @kernel

@@ -6,7 +6,39 @@ import numpy as np
 
 from tightfold.arrays import Matrix, Vector
 from tightfold.methods.kernels import inner
-from tightfold.methods.loops import span
+from tightfold.methods.loops import add_scaled, span
+
+_PANEL = 64
+"""Rows that take what they owe to all earlier ones in one matrix product."""
+
+
+@inner
+def _update_panel(factor: Matrix, start: int, stop: int, size: int) -> None:
+    left, right = np.empty((start, stop - start)), np.zeros((start, size - start))
+    for k in range(start):
+        add_scaled(right[k], factor[k, start:size], 1.0)
+        for j in range(stop - start):
+            left[k, j] = right[k, j]
+    owed = np.dot(left.T, right)
+    for i in range(start, stop):
+        add_scaled(factor[i, i:size], owed[i - start, i - start :], -1.0)
+
+
+@inner
+def factorize(factor: Matrix, size: int, least: float) -> bool:
+    """Turn a matrix's upper triangle into R. False if a squared pivot had to be raised to `least`."""
+    sound = True
+    for i in range(size):
+        start, row = i - i % _PANEL, factor[i, i:size]
+        if i == start > 0:
+            _update_panel(factor, start, min(start + _PANEL, size), size)
+        for k in range(start, i):
+            add_scaled(row, factor[k, i:size], -factor[k, i])
+        sound &= row[0] >= least
+        row[0] = pivot = math.sqrt(max(row[0], least))
+        for j in span(1, len(row)):
+            row[j] *= 1 / pivot
+    return sound
 
 
 @inner

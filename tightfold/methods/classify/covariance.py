@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfold.arrays import Cube, IntMatrix, Matrix, Out, Vector
+from tightfold.arrays import Cube, IntMatrix, Matrix, Out
 from tightfold.errors import InvalidInputError
 from tightfold.methods.classify import cholesky
 from tightfold.methods.kernels import kernel
+from tightfold.methods.loops import span
 from tightfold.methods.moments import class_moments
 
 AUTO = -1.0
@@ -99,21 +100,16 @@ def estimated_shrinkage(error: float, distance: float) -> float:
 
 
 @kernel
-def factorize(
-    small: Matrix, side: int, width: int, degrees: int, shrinkage: float, factor: Out[Matrix], column: Out[Vector]
-) -> bool:
-    """The upper Cholesky factor of `small`, shrunk like S. False if the shrunk S is singular. `column` is scratch."""
+def factorize(small: Matrix, side: int, width: int, degrees: int, shrinkage: float, factor: Out[Matrix]) -> bool:
+    """The upper Cholesky factor of `small`, shrunk like S. False if the shrunk S is singular."""
     if width > side and shrinkage < _SINGULAR:
         return False
     weight = (1 - shrinkage) / max(degrees, 1)
     for i in range(side):
-        for j in range(i + 1):
-            column[j] = weight * small[i, j]
-        column[i] += shrinkage
-        cholesky.append(factor, i, column, 0.0)
-        if not factor[i, i] ** 2 >= _SINGULAR:
-            return False
-    return True
+        for j in span(i, side):
+            factor[i, j] = weight * small[i, j]
+        factor[i, i] += shrinkage
+    return cholesky.factorize(factor, side, _SINGULAR)
 
 
 def singular(name: str, width: int, degrees: int) -> InvalidInputError:

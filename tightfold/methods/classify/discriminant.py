@@ -98,9 +98,9 @@ def _discriminate(
         small, df = smalls[row], degrees[row]
         shrinkage = max(wanted, 0.0) if df else 1.0
         worth_trying = wanted != AUTO or width <= MOST_FEATURES_PER_DEGREE * df or df == 0
-        if not (worth_trying and factorize(small, side, width, df, shrinkage, factor, room)):
+        if not (worth_trying and factorize(small, side, width, df, shrinkage, factor)):
             shrinkage = estimated_shrinkage(*error_and_distance(small, side, width, df))
-            if wanted != AUTO or not factorize(small, side, width, df, shrinkage, factor, room):
+            if wanted != AUTO or not factorize(small, side, width, df, shrinkage, factor):
                 return -1.0
         for k in range(len(weights)):
             _weigh(residuals[row], offsets[row, k], df, shrinkage, factor, room, weights[k])
@@ -175,7 +175,7 @@ class _ClassCovariance:
     def inverse(self, shrinkage: float) -> tuple[Matrix, float, float] | None:
         """The whitener, ridge and log determinant of `FittedQda`; None if the shrunk covariance is singular."""
         shrinkage, factor = shrinkage if self.degrees else 1.0, np.zeros(self.small.shape)
-        if not factorize(*self.summary, shrinkage, factor, np.empty(len(factor))):
+        if not factorize(*self.summary, shrinkage, factor):
             return None
         log_determinant = 2 * np.log(factor.diagonal()).sum()
         if not self.wide:

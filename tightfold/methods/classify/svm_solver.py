@@ -83,7 +83,7 @@ def _move_gradient(gram: Matrix, state: Matrix, sample: int, change: float) -> N
 @kernel
 def restart(gram: Matrix, scale: float, c: float, state: Out[Matrix], factor: Out[Matrix], free: Out[Ints]) -> int:
     """Work out all else from SIGN and a feasible BETA. Returns the number of free samples."""
-    size = int(np.int64(0))  # a literal would have `_set_free` compiled twice
+    size = int(np.int64(0))  # a literal would have `factorize` compiled twice
     for i in range(len(gram)):
         state[GRADIENT, i] = -state[SIGN, i]
     for i in range(len(gram)):
@@ -92,8 +92,12 @@ def restart(gram: Matrix, scale: float, c: float, state: Out[Matrix], factor: Ou
         if beta != 0:
             _move_gradient(gram, state, i, beta)
             if abs(beta) < c:
-                _set_free(gram, scale, state, factor, free, size, i)
-                size += 1
+                free[size], state[FACING, i], size = i, 0.0, size + 1
+    for row in range(size):
+        for place in range(row, size):
+            factor[row, place] = gram[free[row], free[place]] + scale
+        factor[row, row] += RIDGE * scale
+    cholesky.factorize(factor, size, RIDGE * scale)
     return size
 
 
