@@ -55,6 +55,8 @@ def _solve(
         best_of_starts(spaces, is_gram, np.array(ks, np.int64), draws, few, labels, within)
         return labels, within
 
+    if restarts <= size:
+        return run(rng.random((count, restarts * sum(ks), trials)))
     labels, within = np.empty((count, len(ks), n), np.int64), np.full((count, len(ks)), np.inf)
     for round_ in blocks(restarts, 16 * size):
         draws = [rng.random((count, len(starts) * sum(ks), trials)) for starts in blocks(len(round_), size)]
@@ -100,9 +102,9 @@ def kmeans_from_part(points: Points, part: Ints, k: int, seed: Seed, *, restarts
         return np.where(labels == SCATTERED, nearest, labels)
     x = points.embedding
     drawn = x.take(part, axis=0)
-    labels[part] = kmeans_of_stack(drawn[None], [k], seed, restarts=restarts, greedy=False)[0][0, 0]
+    labels[part] = found = kmeans_of_stack(drawn[None], [k], seed, restarts=restarts, greedy=False)[0][0, 0]
     rest = np.flatnonzero(labels == SCATTERED)
-    labels[rest] = nearest_centres(x.take(rest, axis=0), cluster_means(x, labels, k))
+    labels[rest] = nearest_centres(x.take(rest, axis=0), cluster_means(drawn, found, k))
     return labels
 
 

@@ -37,6 +37,17 @@ def _disagreements(a: Ints, b: Ints) -> int:
 
 
 @kernel
+def _number_patterns(runs: IntMatrix, order: Ints, groups: Out[Ints], first: Out[Ints]) -> int:
+    """Number the distinct label vectors, which `order` brings together, and note an item of each. Returns how many."""
+    count = 0
+    for item in order:
+        if count == 0 or _disagreements(runs[item], runs[first[count - 1]]):
+            first[count], count = item, count + 1
+        groups[item] = count - 1
+    return count
+
+
+@kernel
 def _gather(patterns: IntMatrix, counts: Ints, allowed: int, most: int, owners: Out[Ints]) -> None:
     """Give `most` candidates their distinct label vectors. `counts` items have each; `owners` starts at -1."""
     near, offences = np.empty(len(patterns), np.int64), np.empty(len(patterns), np.int64)
@@ -70,11 +81,10 @@ def candidates(runs: IntMatrix, alpha: float, top: int) -> Ints:
 
     Each grows from the largest set that was always together. Returns each item's set, largest first, or `top` for none.
     """
-    short = np.ascontiguousarray(runs, np.uint16)
-    keys = short.view(f"V{short.strides[0]}").ravel()
-    _, first, groups, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    owners = np.full(len(first), -1)
-    _gather(runs[first], counts, int(alpha * runs.shape[1] + 1e-9), 2 * top, owners)
+    order = np.lexsort(runs.T[::-1].astype(np.uint16))  # 16 bits are sorted by radix
+    runs, (groups, first) = np.ascontiguousarray(runs), np.empty((2, len(runs)), np.int64)
+    owners = np.full(_number_patterns(runs, order, groups, first), -1)
+    _gather(runs[first[: len(owners)]], np.bincount(groups), int(alpha * runs.shape[1] + 1e-9), 2 * top, owners)
     sizes = np.bincount(owners[groups] + 1, minlength=2 * top + 1)[1:]
     ranks = np.append(np.argsort(np.argsort(-sizes, kind="stable")), top)
     chosen: Ints = np.minimum(ranks, top)[owners[groups]]
