@@ -56,22 +56,26 @@ def latency(folder):
 
 def cancel(folder):
     with serve(folder, warm_up=True) as service:
-        api, dataset_id = service.api, service.api.upload(small())
-        for deaf in (False, True):
-            job, behind = api.submit(dataset_id, ENDLESS), api.submit(dataset_id, ENDLESS)
-            child = service.child_running(job)
-            if deaf:
-                child.suspend()
-            start = time.perf_counter()
-            api.http.post(job["links"]["cancel"])
-            eventually(lambda: not is_alive(child) or api.job(behind)["status"] == "running")  # noqa: B023
-            freed = time.perf_counter() - start
-            service.child_running(behind)
-            kind = "a process that does not respond" if deaf else "a resampling job"
-            print(
-                f"Cancel of {kind}: stopped in {freed:.2f} s, next job running in {time.perf_counter() - start:.2f} s"
-            )
-            api.http.post(behind["links"]["cancel"])
+        dataset_id = service.api.upload(small())
+        for kind, deaf in (("a resampling job", False), ("a process that does not respond", True)):
+            freed, next_job = np.max([_cancel_once(service, dataset_id, deaf) for _ in range(6)], axis=0)
+            print(f"Cancel of {kind}, slowest of 6: stopped in {freed:.2f} s, next job running in {next_job:.2f} s")
+
+
+def _cancel_once(service, dataset_id, deaf):
+    api = service.api
+    job, behind = api.submit(dataset_id, ENDLESS), api.submit(dataset_id, ENDLESS)
+    child = service.child_running(job)
+    if deaf:
+        child.suspend()
+    start = time.perf_counter()
+    api.http.post(job["links"]["cancel"])
+    eventually(lambda: not is_alive(child) or api.job(behind)["status"] == "running")
+    freed = time.perf_counter() - start
+    service.child_running(behind)
+    next_job = time.perf_counter() - start
+    api.http.post(behind["links"]["cancel"])
+    return freed, next_job
 
 
 def upload(folder):

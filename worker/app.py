@@ -7,7 +7,7 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from celery import signals
+from celery import bootsteps, signals
 from redis import RedisError
 
 from tightfold import logs
@@ -58,6 +58,15 @@ def _warm_up(**_: Any) -> None:
     threading.Thread(target=_runner().warm_up, daemon=True).start()
 
 
+class _ReplaceChildren(bootsteps.StartStopStep):
+    """Celery can hear of a child's death before it can be reaped, and would then look again only after 5 s."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def register_with_event_loop(self, worker: Any, hub: Any) -> None:
+        hub.call_repeatedly(0.1, worker.pool.maintain_pool)
+
+
 def main(slots: int) -> None:
     from worker.callbacks import deliver_forever  # and with it an HTTP client, which no child needs
 
@@ -66,6 +75,7 @@ def main(slots: int) -> None:
     member = Member(Store(settings), WORKER, QUEUES, slots)
     threading.Thread(target=Keeper(member, app).keep_forever, daemon=True).start()
     threading.Thread(target=deliver_forever, args=[member.store], daemon=True).start()
+    app.steps["worker"].add(_ReplaceChildren)
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     try:
         app.worker_main(["--quiet", "worker", f"--concurrency={slots}", f"--queues={','.join(QUEUES)}", *quiet])
