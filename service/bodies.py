@@ -81,6 +81,7 @@ class Form:
     folder: Path
     parts: dict[str, Path] = field(default_factory=dict)
     complete: bool = False
+    _with_file_names: set[str] = field(default_factory=set)
     _headers: list[bytearray] = field(default_factory=list)
     _file: BinaryIO | None = None
 
@@ -112,9 +113,12 @@ class Form:
     def _open(self) -> None:
         key = b"content-disposition"
         disposition = next((bytes(line[len(key) :]) for line in self._headers if line.lower().startswith(key)), b"")
-        name = parse_options_header(disposition)[1].get(b"name", b"").decode(errors="replace")
+        options = parse_options_header(disposition)[1]
+        name = options.get(b"name", b"").decode(errors="replace")
         if name in self.parts or len(self.parts) == _MOST_PARTS:
             raise InvalidInputError(f"The part {name[:80]!r} is one too many. Send each file and field once.")
+        if options.get(b"filename"):
+            self._with_file_names.add(name)
         self.parts[name] = self.folder / str(len(self.parts))
         self._file = self.parts[name].open("wb")
 
@@ -136,9 +140,9 @@ class Form:
 
     @property
     def samples(self) -> Path | None:
-        """Browsers send an empty part for a file that was not chosen."""
+        """Browsers send an empty part, with no file name, for a file that was not chosen."""
         path = self.parts.get("samples")
-        return path if path and path.stat().st_size else None
+        return path if path and (path.stat().st_size or "samples" in self._with_file_names) else None
 
     def fields(self, schema: type[Body]) -> Body:
         """The parts that are not files. An empty one is left out, and `metadata` is JSON."""

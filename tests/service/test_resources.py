@@ -56,6 +56,12 @@ def test_a_dataset_is_the_same_from_json_tsv_and_gzipped_csv(api):
         assert {name: stored[name] for name in TINY} == TINY
 
 
+def test_an_empty_sample_sheet_is_refused_unless_it_is_a_browsers_way_to_send_none(api):
+    failed_export = api.http.post("/v1/datasets", files={"matrix": TSV, "samples": ("sheet.csv", b"")})
+    assert "In `samples`: The file is empty" in failed_export.json()["detail"]
+    assert api.created("/v1/datasets", files={"matrix": TSV, "samples": ("", b"")})["annotations"] == {}
+
+
 def test_a_matrix_that_is_refused_after_its_values_were_written_leaves_none_of_them(service, api):
     before = set(service.redis.keys("tf:blob:*"))
     refused = api.http.post("/v1/datasets", json=TINY | {"values": [[None] * 3] * 2})
@@ -87,6 +93,19 @@ def test_a_model_with_a_large_matrix_is_stored_exported_and_imported_whole(api, 
     first, second = (api.http.post(f"{one}/predictions", json={"dataset_id": dataset_id}).json() for one in paths)
     assert first["predictions"] == second["predictions"]
     assert [one["best_class"] for one in first["predictions"]] == dataset.annotations["class"].values
+
+
+def test_a_sample_with_no_values_is_not_called_alone_or_in_a_batch(api, dataset_id):
+    model = api.http.get(f"/v1/models/{api.result(dataset_id, CLASSIFY)['model_id']}").json()
+    alone, together = (
+        api.http.post(
+            model["links"]["predictions"],
+            json={"genes": model["genes"], "samples": ["a", "b"][: len(row)], "values": [row] * len(model["genes"])},
+        ).json()["predictions"][0]
+        for row in ([None], [None, 1])
+    )
+    assert alone == together
+    assert (alone["call"], alone["reason"]) == (None, "missing_genes")
 
 
 def test_a_job_gives_what_the_analysis_gives_and_echoes_its_tags(api, dataset_id):
