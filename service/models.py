@@ -27,6 +27,7 @@ from tightfold.store.records import Record, Resource, Tags
 from tightfold.store.sources import StoredSources
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+_DEFAULTS = PredictionOptions()
 _Reader = Callable[[Model], Samples]
 _SMALL = 2**16
 """Bytes of samples and model together that are quicker to classify than to hand to a thread."""
@@ -104,7 +105,8 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
 
     record = await records.get_async(backend.store, client, "model", model_id)
     # FastAPI's own reading of a query would take longer than the prediction.
-    options = bodies.parse(PredictionOptions, orjson.dumps(dict(request.query_params)))
+    has_query = request.scope["query_string"]
+    options = bodies.parse(PredictionOptions, orjson.dumps(dict(request.query_params))) if has_query else _DEFAULTS
 
     def answer(samples: _Reader) -> Predictions:
         return predict(model := backend.model(record), samples(model), options)
