@@ -241,9 +241,9 @@ class ModeratedT(Filter):
         if n_classes == 2:
             df = np.minimum(within + df_prior, within.mean() * len(f))
             return _signed_root(f, moments), 2 * _on_all_cores(stdtr, df, -np.sqrt(f))
-        return f, chdtrc(between, between * f) if df_prior > 1e6 else _on_all_cores(
-            fdtrc, between, within + df_prior, f
-        )
+        if df_prior > 1e6:
+            return f, chdtrc(between, between * f)
+        return f, _on_all_cores(fdtrc, between, within + df_prior, f)
 
 
 def _rank_sum_distribution(m: int, n: int) -> Vector:
