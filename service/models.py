@@ -17,7 +17,7 @@ from service.examples import PREDICTIONS
 from service.paging import Listing, Page, page_of
 from tightfold.analyses.model import Model, ModelSummary
 from tightfold.analyses.prediction import PredictionOptions, Predictions, predict
-from tightfold.dataset import Samples
+from tightfold.dataset import Measurements
 from tightfold.formats.json_form import MatrixBody, read_json
 from tightfold.formats.reading import Options
 from tightfold.formats.upload import read_files
@@ -27,8 +27,7 @@ from tightfold.store.records import Record, Resource, Tags
 from tightfold.store.sources import StoredSources
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
-_DEFAULTS = PredictionOptions()
-_Reader = Callable[[Model], Samples]
+_Reader = Callable[[Model], Measurements]
 _SMALL = 2**16
 """Bytes of samples and model together that are quicker to classify than to hand to a thread."""
 
@@ -105,8 +104,7 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
 
     record = await records.get_async(backend.store, client, "model", model_id)
     # FastAPI's own reading of a query would take longer than the prediction.
-    has_query = request.scope["query_string"]
-    options = bodies.parse(PredictionOptions, orjson.dumps(dict(request.query_params))) if has_query else _DEFAULTS
+    options = bodies.parse(PredictionOptions, orjson.dumps(dict(request.query_params)))
 
     def answer(samples: _Reader) -> Predictions:
         return predict(model := backend.model(record), samples(model), options)
@@ -121,7 +119,7 @@ async def create_predictions(request: Request, backend: Back, client: Client, mo
         dataset_id = bodies.parse(StoredSamples, raw).dataset_id
         return await run_in_threadpool(answer, lambda _: StoredSources(backend.shelf, client).dataset(dataset_id))
 
-    def sent(_: Model) -> Samples:
+    def sent(_: Model) -> Measurements:
         return read_json(bodies.parse(MatrixBody, raw), backend.limits)
 
     is_small = backend.has_at_hand(record, smaller_than=_SMALL - len(raw))

@@ -41,7 +41,7 @@ def annotation_named(annotations: dict[str, Annotation], name: str, *, field: st
     return annotations[name]
 
 
-class Samples(Protocol):
+class Measurements(Protocol):
     """What a model reads: a dataset, or a table that is never stored and so needs no profile."""
 
     @property

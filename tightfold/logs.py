@@ -32,9 +32,6 @@ def configure(level: str) -> None:
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level="ERROR" if level == "ERROR" else "WARNING", handlers=[handler], force=True)
     logging.captureWarnings(True)
-    # We print neither a record's thread nor its caller. The logging HOWTO names these to save the lookups.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None
     logging.getLogger("tightfold").setLevel(level)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from tightfold.arrays import Ints, Matrix, Vector
-from tightfold.dataset import Dataset, Samples, annotation_named
+from tightfold.dataset import Dataset, Measurements, annotation_named
 from tightfold.errors import InvalidInputError, listing
 from tightfold.schema import Schema, doc
 
@@ -62,19 +62,19 @@ class Covariates(Schema):
     def features(self) -> list[str]:
         return [feature for covariate in self.coded for feature in covariate.features()]
 
-    def apply(self, dataset: Samples, rows: Ints) -> Matrix:
+    def apply(self, dataset: Measurements, rows: Ints) -> Matrix:
         """Samples by features. Raises InvalidInputError for an absent annotation, or text in place of a number."""
         parts = [(_code(dataset, one.name, one.levels, rows) - one.center) * one.factor for one in self.coded]
         features: Matrix = np.nan_to_num(np.hstack([np.empty((len(rows), 0)), *parts]))
         return np.clip(features, -1e100, 1e100)
 
-    def unknown(self, dataset: Samples, rows: Ints) -> list[list[str]]:
+    def unknown(self, dataset: Measurements, rows: Ints) -> list[list[str]]:
         """For each sample, the covariates that it lacks, or has at a level that training never saw."""
         gaps = [(one.name, np.isnan(_code(dataset, one.name, one.levels, rows).sum(axis=1))) for one in self.coded]
         return [[name for name, missing in gaps if missing[index]] for index in range(len(rows))]
 
 
-def _code(dataset: Samples, name: str, levels: list[str] | None, rows: Ints) -> Matrix:
+def _code(dataset: Measurements, name: str, levels: list[str] | None, rows: Ints) -> Matrix:
     """Samples by features, NaN where the value is unknown."""
     annotation = annotation_named(dataset.annotations, name, field="covariates")
     texts = [annotation.values[row] for row in rows]

@@ -15,7 +15,7 @@ from tightfold.analyses.prediction_input import (
     unversioned,
 )
 from tightfold.arrays import Matrix
-from tightfold.dataset import Samples
+from tightfold.dataset import Measurements
 from tightfold.errors import InvalidInputError, listing
 from tightfold.schema import Notice, Schema, doc
 
@@ -83,7 +83,7 @@ def _refusal(model: Model, genes: list[str], absent: list[str], coverage: float,
     )
 
 
-def _align(model: Model, dataset: Samples, options: PredictionOptions) -> tuple[Matrix, float, list[Notice]]:
+def _align(model: Model, dataset: Measurements, options: PredictionOptions) -> tuple[Matrix, float, list[Notice]]:
     """Samples by the model's genes, the coverage, and what the caller should know."""
     genes = _without_versions(model, dataset.genes) if options.ignore_versions else dataset.genes
     x, n_rows = gather(dataset.values, genes, model.column_of, model.merge)
@@ -102,7 +102,7 @@ def _align(model: Model, dataset: Samples, options: PredictionOptions) -> tuple[
     return x, coverage, warnings
 
 
-def _classify(model: Model, dataset: Samples, signature: Matrix) -> tuple[Matrix, list[list[str]]]:
+def _classify(model: Model, dataset: Measurements, signature: Matrix) -> tuple[Matrix, list[list[str]]]:
     """Probabilities, and the covariates that each sample lacks."""
     features, unknown = signature, [list[str]()] * len(signature)
     if model.covariates.coded:
@@ -115,7 +115,7 @@ def _classify(model: Model, dataset: Samples, signature: Matrix) -> tuple[Matrix
 
 
 @np.errstate(all="ignore")
-def predict(model: Model, dataset: Samples, options: PredictionOptions) -> Predictions:
+def predict(model: Model, dataset: Measurements, options: PredictionOptions) -> Predictions:
     """A sample's answer depends on the model, the options and its own values alone."""
     x, gene_coverage, warnings = _align(model, dataset, options)
     if model.may_be_guessing:

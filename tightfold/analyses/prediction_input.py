@@ -7,7 +7,7 @@ import numpy as np
 
 from tightfold.analyses.model import Model, bounded
 from tightfold.arrays import Ints, Mask, Matrix, Vector
-from tightfold.dataset import Samples
+from tightfold.dataset import Measurements
 from tightfold.methods.kernels import kernel
 from tightfold.methods.preprocess.pipeline import merge_repeats
 from tightfold.methods.preprocess.steps import MergeRule
@@ -72,7 +72,7 @@ def magnitudes(x: Matrix) -> Vector:
     return sizes
 
 
-def past_landmarks(model: Model, dataset: Samples) -> Mask:
+def past_landmarks(model: Model, dataset: Measurements) -> Mask:
     """The samples that have several of the model's landmark genes, nearly all at values that logs never took."""
     if model.landmarks.keys().isdisjoint(dataset.genes):
         return np.zeros(len(dataset.samples), bool)

@@ -170,7 +170,7 @@ class RankGenesAnalysis(Analysis):
         genes = prepared.genes[columns].tolist()
         chosen_by_label = self.label in labels_behind(context, labels.rows, steps, [self.label])
         p_values = None if chosen_by_label else ranking.p_values
-        return RankGenesResult.model_construct(  # checking every number again would take as long as ranking
+        return RankGenesResult.model_construct(  # validating these long lists would add a tenth to the job
             analysis=self,
             genes=genes,
             scores=ranking.scores[kept],

@@ -45,8 +45,7 @@ def _alone(function: Callable[[T], R], item: T) -> R:
 
 def pmap(function: Callable[[T], R], items: Iterable[T], *, report: bool = False) -> list[R]:
     """`[function(item) for item in items]` on threads. Only code that releases the GIL gains."""
-    if len(todo := list(items)) == 1 and not report:
-        return [function(todo[0])]
+    todo = list(items)
     turns = iter(enumerate(todo))
     done: dict[int, R] = {}
 
